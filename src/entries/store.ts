@@ -1,0 +1,7 @@
+export { ALL_CAPABILITIES, noJobs } from '../store/contract.js';
+export type * from '../store/contract.js';
+export { comparePositions, NEVER } from '../store/jobs.js';
+export type * from '../store/jobs.js';
+export type * from '../store/records.js';
+export { MemoryStore } from '../store/memory/memory-store.js';
+export { StoreUnavailableError } from '../support/errors.js';

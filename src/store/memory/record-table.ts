@@ -1,0 +1,34 @@
+import type { RecordChange, RecordRef } from '../records.js';
+
+export class RecordTable {
+  readonly #groups = new Map<string, Map<string, { value: string; expiresAt: number }>>();
+
+  get({ group, key }: RecordRef): string | null {
+    return this.#groups.get(group)?.get(key)?.value ?? null;
+  }
+
+  group(name: string): Map<string, string> {
+    return new Map([...(this.#groups.get(name) ?? [])].map(([key, { value }]) => [key, value]));
+  }
+
+  write({ group, key, value, expiresAt = Infinity }: RecordChange): void {
+    if (value === undefined) return;
+    const records = this.#groups.get(group) ?? new Map();
+    if (value === null) records.delete(key);
+    else records.set(key, { value, expiresAt });
+    if (records.size > 0) this.#groups.set(group, records);
+    else this.#groups.delete(group);
+  }
+
+  deleteGroup(name: string): void {
+    this.#groups.delete(name);
+  }
+
+  sweep(now: number): void {
+    for (const [group, records] of this.#groups) {
+      for (const [key, { expiresAt }] of records) {
+        if (expiresAt <= now) this.write({ group, key, value: null });
+      }
+    }
+  }
+}

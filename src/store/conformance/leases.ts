@@ -1,0 +1,75 @@
+import assert from 'node:assert/strict';
+import { assertHas, assertSameIds, HOUR, ids, job, type Cases } from './trial.js';
+
+export const leaseCases: Cases = {
+  async 'a job is taken again once its lease has lapsed, and no sooner'(t) {
+    await t.add(job('a'));
+    const before = await t.now();
+    const first = await t.takeOne({ lease: t.tick });
+    const second = await t.takeOne({ worker: 'heir' });
+    assert.ok((await t.now()) >= before + t.tick);
+    assert.notEqual(second.token, first.token);
+    assert.deepEqual(second, { ...first, token: second.token, worker: 'heir', attempts: 2, abandoned: true });
+  },
+
+  async 'a renewal extends the leases of its worker alone, and names its jobs'(t) {
+    const lease = 2 * t.tick;
+    const { id, queue, token } = await t.start(job('a'), { lease });
+    const held = [{ id, queue, token }];
+    assert.deepEqual(await t.store.renew({ worker: 'w', lease: HOUR, jobs: held }), held);
+    await t.start(job('b'), { worker: 'other', lease });
+    assert.deepEqual(await t.store.renew({ worker: 'w', lease: HOUR }), held);
+    assertHas(await t.takeOne({ worker: 'heir' }), { id: 'b' });
+    assert.deepEqual(await t.take({ worker: 'heir' }), []);
+  },
+
+  async "a renewal of 0 frees a worker's jobs in every queue at once"(t) {
+    const jobs = [await t.start(job('a')), await t.start(job('b', { queue: 'r' }))];
+    await t.start(job('c'), { worker: 'other' });
+    assertSameIds(await t.store.renew({ worker: 'w', lease: 0 }), jobs);
+    assertSameIds(await t.gather(2, { worker: 'heir', queues: ['q', 'r'] }), jobs);
+    assert.deepEqual(await t.take({ worker: 'heir' }), []);
+  },
+
+  async 'a worker that has lost a job can neither renew nor change it'(t) {
+    const lost = await t.start(job('a'));
+    await t.lapse();
+    const held = await t.takeOne({ worker: 'heir' });
+    assert.deepEqual(await t.store.renew({ worker: 'w', lease: 0, jobs: [lost] }), []);
+    for (const set of [
+      { state: 'pending' },
+      { state: 'failed', at: 1 },
+      { meta: 'stale' },
+      {},
+      null,
+    ] as const) {
+      await t.settle(lost, set);
+      assert.equal(await t.store.commit({ jobs: [{ job: lost, set }] }), false);
+    }
+    assert.deepEqual(await t.take(), []);
+    assert.deepEqual(ids(await t.store.renew({ worker: 'heir', lease: HOUR })), ['a']);
+    await t.settle(held, { state: 'pending' });
+    assertHas(await t.takeOne(), { meta: null, attempts: 3, abandoned: false });
+  },
+
+  async 'a stale change does not stop the others of its exchange'(t) {
+    const stale = await t.start(job('a'));
+    await t.settle(stale, { state: 'failed', at: 1 });
+    const changes = [stale, await t.start(job('b'))].map((job) => ({
+      job,
+      set: { state: 'pending' as const },
+    }));
+    await t.store.exchange({ done: [], changes, take: null });
+    assertHas(await t.takeOne(), { id: 'b' });
+    assertHas(await t.get('a'), { state: 'failed' });
+  },
+
+  async 'done is done, whoever holds the job now'(t) {
+    const lost = await t.start(job('a'));
+    await t.lapse();
+    await t.takeOne({ worker: 'heir' });
+    await t.finish(lost);
+    assert.deepEqual(await t.store.renew({ worker: 'heir', lease: 0 }), []);
+    assert.deepEqual(await t.take(), []);
+  },
+};

@@ -1,0 +1,62 @@
+import { ALL_CAPABILITIES, type Capability, type Store } from '../contract.js';
+import { coreCases } from './core.js';
+import { failedCases } from './failed.js';
+import { inspectCases } from './inspect.js';
+import { laneCases } from './lanes.js';
+import { leaseCases } from './leases.js';
+import { orderCases } from './order.js';
+import { raceCases } from './races.js';
+import { recordCases } from './records.js';
+import { Trial, type Cases } from './trial.js';
+import { uniqueCases } from './unique.js';
+
+export interface ConformanceOptions {
+  /**
+   * Called once for each case. Prepares an empty store, and returns a function that connects to it.
+   * A case may connect several times, as several processes would; it closes what it has opened.
+   */
+  setUp(): (() => Store) | Promise<() => Store>;
+  /** What the store claims. Cases that need more are left out. */
+  capabilities: readonly Capability[];
+  /** The shortest delay or lease that the store can keep, in milliseconds. 100 by default. */
+  tick?: number;
+}
+
+export interface ConformanceCase {
+  name: string;
+  /** Rejects if the store breaks the contract. */
+  run(): Promise<void>;
+}
+
+const GROUPS: [title: string, needs: readonly Capability[], cases: Cases][] = [
+  ['core', [], { ...coreCases, ...leaseCases, ...failedCases }],
+  ['inspect', ['inspect'], inspectCases],
+  ['order', ['inspect', 'order'], orderCases],
+  ['unique', ['inspect', 'unique'], uniqueCases],
+  ['records', ['inspect', 'records'], recordCases],
+  ['lanes', ['inspect', 'lanes'], laneCases],
+  ['races', ALL_CAPABILITIES, raceCases],
+];
+
+/**
+ * The store contract as test cases, for any test runner.
+ *
+ * @example
+ * for (const { name, run } of conformanceCases({ setUp, capabilities: [] })) test(name, run);
+ */
+export function conformanceCases({ setUp, capabilities, tick = 100 }: ConformanceOptions): ConformanceCase[] {
+  return GROUPS.filter(([, needs]) => needs.every((need) => capabilities.includes(need))).flatMap(
+    ([title, , cases]) =>
+      Object.entries(cases).map(([name, check]) => ({
+        name: `${title}: ${name}`,
+        async run() {
+          const trial = new Trial(await setUp(), tick);
+          try {
+            await check(trial);
+          } finally {
+            await trial.close();
+          }
+        },
+      })),
+  );
+}

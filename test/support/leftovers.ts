@@ -1,0 +1,82 @@
+import type { Store } from '../../src/store/contract.js';
+import type { StoreAddress } from './stores.ts';
+
+// What a store keeps about itself and its queues does not grow with the number of jobs.
+const BOOKKEEPING = /[_:](meta|format|queues)$/;
+
+/** The raw rows or keys that a store still has, each as a line of text. */
+export async function leftovers({ store, prefix }: StoreAddress): Promise<string[]> {
+  if (typeof store !== 'string') return jobsIn(store);
+  if (store.startsWith('redis')) return keysIn(store, prefix);
+  const database = await connect(store);
+  try {
+    const lines: string[] = [];
+    for (const { name } of await database.query(database.tables)) {
+      if (!name.startsWith(`${prefix}_`) || BOOKKEEPING.test(name)) continue;
+      for (const row of await database.query(`SELECT * FROM ${name}`)) {
+        lines.push(`${name} ${Object.values(row).join(' ')}`);
+      }
+    }
+    return lines;
+  } finally {
+    await database.close();
+  }
+}
+
+async function jobsIn(store: Store): Promise<string[]> {
+  return [...(await store.counts!())].map(([queue, counts]) => `${queue} ${JSON.stringify(counts)}`);
+}
+
+async function keysIn(url: string, prefix: string): Promise<string[]> {
+  const { Redis } = await import('ioredis');
+  const client = new Redis(url);
+  try {
+    const lines: string[] = [];
+    for (const key of await client.keys(`{${prefix}}:*`)) {
+      if (BOOKKEEPING.test(key)) continue;
+      const type = await client.type(key);
+      if (type === 'hash') for (const field of await client.hkeys(key)) lines.push(`${key} ${field}`);
+      else if (type === 'zset')
+        for (const member of await client.zrange(key, 0, '-1')) lines.push(`${key} ${member}`);
+      else lines.push(key);
+    }
+    return lines;
+  } finally {
+    client.disconnect();
+  }
+}
+
+interface Database {
+  tables: string;
+  query(sql: string): Promise<Record<string, string>[]>;
+  close(): unknown;
+}
+
+async function connect(url: string): Promise<Database> {
+  if (url.startsWith('sqlite:')) {
+    const Sqlite =
+      process.getBuiltinModule('node:sqlite')?.DatabaseSync ?? (await import('better-sqlite3')).default;
+    const database = new Sqlite(url.slice('sqlite:'.length));
+    return {
+      tables: `SELECT name FROM sqlite_master WHERE type = 'table'`,
+      query: async (sql) => database.prepare(sql).all(),
+      close: () => database.close(),
+    };
+  }
+  const tables = `SELECT table_name AS name FROM information_schema.tables WHERE table_schema =`;
+  if (url.startsWith('postgres')) {
+    const client = new (await import('pg')).Client(url);
+    await client.connect();
+    return {
+      tables: `${tables} current_schema()`,
+      query: async (sql) => (await client.query(sql)).rows,
+      close: () => client.end(),
+    };
+  }
+  const connection = await (await import('mysql2/promise')).createConnection(url);
+  return {
+    tables: `${tables} database()`,
+    query: async (sql) => (await connection.query(sql))[0] as Record<string, string>[],
+    close: () => connection.end(),
+  };
+}

@@ -1,0 +1,52 @@
+import { randomBytes } from 'node:crypto';
+import { existsSync } from 'node:fs';
+import { join } from 'node:path';
+import type { Store } from '../../src/store/contract.js';
+import { MemoryStore } from '../../src/store/memory/memory-store.js';
+
+export { leftovers } from './leftovers.ts';
+
+const ALL_KINDS = ['memory', 'sqlite', 'postgres', 'mysql', 'redis'] as const;
+export type StoreKind = (typeof ALL_KINDS)[number];
+
+/** To spread into a config. The memory store has no address, so it is given as the store itself. */
+export interface StoreAddress {
+  store: string | Store;
+  prefix: string;
+}
+
+const factories: Record<string, (options: object) => Store> = {};
+for (const kind of ALL_KINDS) {
+  const entry = join(import.meta.dirname, `../../src/entries/${kind}.ts`);
+  if (existsSync(entry)) factories[kind] = (await import(entry))[`${kind}Store`];
+}
+
+const serverUrl = (kind: StoreKind) => process.env[`DRAYQ_TEST_${kind.toUpperCase()}_URL`];
+
+export const storeKinds: StoreKind[] = ALL_KINDS.filter(
+  (kind) =>
+    (process.env.DRAYQ_TEST_STORES?.split(',').includes(kind) ?? true) &&
+    (kind === 'memory' || (factories[kind] && (kind === 'sqlite' || serverUrl(kind)))),
+);
+
+/** Those that several processes can share. */
+export const sharedStoreKinds = storeKinds.filter((kind) => kind !== 'memory');
+
+/** An empty, migrated store: on the shared server of its kind, or on the one at `url`. */
+export async function freshStore(kind: StoreKind, url = serverUrl(kind)): Promise<StoreAddress> {
+  const prefix = `t${randomBytes(5).toString('hex')}`;
+  if (kind === 'memory') return { store: new MemoryStore(), prefix };
+  const address = { store: url ?? `sqlite:${join(process.env.DRAYQ_TEST_FOLDER!, prefix)}.db`, prefix };
+  const store = openTestStore(address);
+  await store.migrate?.();
+  await store.close();
+  return address;
+}
+
+export function openTestStore({ store: url, prefix }: StoreAddress): Store {
+  if (typeof url !== 'string') return url;
+  const kind = ALL_KINDS.find((name) => url.startsWith(name))!;
+  const store = factories[kind](kind === 'sqlite' ? { path: url.slice('sqlite:'.length) } : { url });
+  store.configure?.({ prefix });
+  return store;
+}

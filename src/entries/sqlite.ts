@@ -1,0 +1,2 @@
+export type { SqliteDatabase } from '../store/sqlite/driver.js';
+export { sqliteStore, type SqliteStoreOptions } from '../store/sqlite/sqlite-store.js';

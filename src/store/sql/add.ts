@@ -1,0 +1,152 @@
+// This also runs inside applications' transactions, through their drivers. So it counts on no
+// isolation level and no count of changed rows, and no statement of it fails on a duplicate.
+import { DrayqError } from '../../support/errors.js';
+import type { NewJob } from '../jobs.js';
+import { chunks, forList, groupBy, inputOf, updateJobs } from './batches.js';
+import type { Dialect } from './dialect.js';
+import { findHolders, freeKeys, hasLetGo, type Holder } from './holders.js';
+import { insertable, insertJobs, sizeOfJob } from './insert.js';
+import { STATE_CODES } from './job-rows.js';
+import type { Move } from './cursors.js';
+import { sql, textOf, type Program, type Sql } from './statement.js';
+
+/** A round is lost only when a key changes hands between two statements. */
+const MAX_LOST_ROUNDS = 100;
+
+/** Jobs that are neither stored nor known to be duplicates, in order, by key. */
+type Claims = Map<string, NewJob[]>;
+
+interface Replacement {
+  holder: Holder;
+  job: NewJob;
+  dueAt: number;
+}
+
+/** Gives the holder's id for each duplicate. Holders that a duplicate replaced are added to `moves`. */
+export function* add(
+  dialect: Dialect,
+  jobs: readonly NewJob[],
+  moves: Move[] = [],
+): Program<Map<string, string>> {
+  const duplicates = new Map<string, string>();
+  const keyed = jobs.filter((job) => job.key);
+  const now = yield* sharedNow(dialect, jobs);
+  for (const chunk of insertable(dialect, keyed.length > 0 ? jobs.filter((job) => !job.key) : jobs)) {
+    yield insertJobs(dialect, chunk, now);
+  }
+  if (keyed.length === 0) return duplicates;
+
+  const stored = yield* forList(
+    dialect,
+    keyed.map(({ id }) => id),
+    (oneOf) => sql`SELECT id FROM ${dialect.jobsBy.id} WHERE id ${oneOf}`,
+  );
+  const seen = new Set(stored.map(([id]) => textOf(id)));
+  const unseen = keyed.filter(({ id }) => !seen.has(id) && seen.add(id));
+  // In a steady order, so that two lists with the same keys do not deadlock.
+  const claims: Claims = new Map(
+    [...groupBy(unseen, (job) => job.key!.name)].sort(([a], [b]) => (a < b ? -1 : 1)),
+  );
+
+  if (dialect.locksGaps) {
+    const known = yield* findHolders(dialect, 'key', [...claims.keys()]);
+    const ids = known.map(({ id }) => id);
+    const holders = yield* findHolders(dialect, 'id', ids, lockFor(dialect, unseen));
+    yield* settle(dialect, claims, holders, duplicates, moves);
+  }
+  for (let lostRounds = 0; claims.size > 0;) {
+    const firsts = [...claims.values()].map(([first]) => first!);
+    for (const chunk of insertable(dialect, firsts)) yield insertJobs(dialect, chunk, now);
+    const holders = yield* findHolders(dialect, 'key', [...claims.keys()], lockFor(dialect, unseen));
+    yield* settle(dialect, claims, holders, duplicates, moves);
+    const isLost = firsts.every((job) => claims.get(job.key!.name)?.[0] === job);
+    if (isLost && ++lostRounds > MAX_LOST_ROUNDS) {
+      throw new DrayqError(`The unique key of job ${firsts[0]!.name} keeps changing hands. Push it again.`);
+    }
+  }
+  return duplicates;
+}
+
+/** Jobs that are added together get the same time, also when they need several statements. */
+function* sharedNow(dialect: Dialect, jobs: readonly NewJob[]): Program<Sql> {
+  if (jobs.length <= 1 || isOneStatement(dialect, jobs)) return dialect.now();
+  const [row] = yield sql`SELECT ${dialect.now()} AS clock`;
+  return dialect.typed(Number(row![0]), 'number');
+}
+
+export function isOneStatement(dialect: Dialect, jobs: readonly NewJob[]): boolean {
+  return (
+    jobs.length <= dialect.maxInputRows &&
+    !jobs.some((job) => job.key) &&
+    insertable(dialect, jobs).length <= 1
+  );
+}
+
+/**
+ * A holder that is locked cannot be taken, so it starts after the duplicate's transaction and sees
+ * what that wrote. One that may be running is left unlocked where possible, or its worker would wait.
+ */
+function lockFor({ locks, locksGaps }: Dialect, jobs: readonly NewJob[]): Sql | undefined {
+  if (jobs.some(({ key }) => key!.replaceWithin !== undefined)) return locks?.update;
+  return locksGaps || jobs.some(({ key }) => key!.untilTaken) ? locks?.share : undefined;
+}
+
+/** Removes from `claims` the jobs that are holders or duplicates of one. */
+function* settle(
+  dialect: Dialect,
+  claims: Claims,
+  holders: readonly Holder[],
+  duplicates: Map<string, string>,
+  moves: Move[],
+): Program<void> {
+  const replacements = new Map<string, Replacement>();
+  const expired: Holder[] = [];
+  for (const [key, found] of groupBy(holders, (holder) => holder.key)) {
+    const jobs = claims.get(key);
+    if (!jobs) continue;
+    // An old snapshot can show a former holder beside the job that was just stored.
+    const holder = found.find(({ id }) => id === jobs[0]!.id) ?? found[0]!;
+    let settled = holder.id === jobs[0]!.id ? 1 : 0;
+    for (; settled < jobs.length && !hasLetGo(holder); settled++) {
+      const job = jobs[settled]!;
+      duplicates.set(job.id, holder.id);
+      const { replaceWithin } = job.key!;
+      if (replaceWithin === undefined) continue;
+      const dueAt = Math.min(job.dueAt ?? holder.now + job.delay, holder.createdAt + replaceWithin);
+      holder.expiresAt = job.expiresIn === null ? null : dueAt + job.expiresIn;
+      replacements.set(holder.id, { holder, job, dueAt });
+    }
+    if (settled === jobs.length) {
+      claims.delete(key);
+    } else {
+      claims.set(key, jobs.slice(settled));
+      expired.push(holder);
+    }
+  }
+  yield* replace(dialect, [...replacements.values()]);
+  yield* freeKeys(dialect, expired);
+  for (const { holder, dueAt } of replacements.values()) {
+    moves.push({ queue: holder.queue, place: { priority: holder.priority, at: dueAt, id: holder.id } });
+  }
+}
+
+function* replace(dialect: Dialect, replacements: readonly Replacement[]): Program<void> {
+  for (const chunk of chunks(replacements, dialect.maxInputRows, ({ job }) => sizeOfJob(job))) {
+    const input = inputOf(dialect, chunk, {
+      id: ['text', ({ holder }) => holder.id],
+      data: ['text', ({ job }) => job.data],
+      meta: ['text', ({ job }) => job.meta],
+      state: ['number', ({ holder, dueAt }) => STATE_CODES[dueAt > holder.now ? 'delayed' : 'pending']],
+      rank: ['number', ({ holder, dueAt }) => (dueAt > holder.now ? 0 : 0 - holder.priority)],
+      dueAt: ['number', ({ dueAt }) => dueAt],
+      expiresAt: ['number', ({ holder }) => holder.expiresAt],
+    });
+    const { data, meta, state, rank, dueAt, expiresAt } = input.values;
+    yield updateJobs(
+      dialect,
+      input,
+      sql`data = ${data}, meta = ${meta}, state = ${state}, sort_rank = ${rank}, at = ${dueAt}, due_at = ${dueAt},
+        expires_at = ${expiresAt}, token = token + 1, worker = NULL, lease_until = 0`,
+    );
+  }
+}

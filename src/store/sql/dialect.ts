@@ -1,0 +1,68 @@
+import type { Exchanged, Take } from '../contract.js';
+import type { Position } from '../jobs.js';
+import type { Cursor } from './cursors.js';
+import type { Program, Sql, Value } from './statement.js';
+
+export type ColumnType = 'text' | 'number';
+
+export interface InputColumn {
+  type: ColumnType;
+  values: readonly Value[];
+}
+
+/** A list of values as a table, and an expression for each of its columns. */
+export interface InputTable {
+  source: Sql;
+  columns: Sql[];
+}
+
+export type JobIndex = 'id' | 'order' | 'lane' | 'key';
+
+/** One database's way to say things, for one set of tables. */
+export interface Dialect {
+  readonly name: 'sqlite' | 'postgres' | 'mysql';
+  readonly jobs: Sql;
+  readonly records: Sql;
+  readonly meta: Sql;
+  /** The tables as they follow FROM or UPDATE, with the index to use where the planner can be told. */
+  readonly jobsBy: Record<JobIndex, Sql>;
+  readonly recordsBy: Record<'name' | 'expiry', Sql>;
+  /** How many rows of input one statement takes. */
+  readonly maxInputRows: number;
+  /** Endings of a SELECT. Null where a writer has the whole database to itself. */
+  readonly locks: { update: Sql; skipping: Sql; share: Sql } | null;
+  /** Inserting a unique key that is held also locks the gap beside it, against unrelated inserts. */
+  readonly locksGaps: boolean;
+
+  /** The database's clock, the same all through a statement that uses the expression twice. */
+  now(): Sql;
+  typed(value: Value, type: ColumnType): Sql;
+  input(columns: readonly InputColumn[]): InputTable;
+  /** Follows a column of text. */
+  oneOf(values: readonly string[]): Sql;
+  /** The rows of a query that is run once for each list of arguments. */
+  forEach(argumentLists: readonly string[][], query: (...values: Sql[]) => Sql): Sql;
+  limit(count: number): Sql;
+  byteLength(column: Sql): Sql;
+  /** Compares a job's place in the order index, in a form that seeks. */
+  placeIs(comparison: '<' | '>' | '>=', place: Position): Sql;
+  deleteFrom(table: 'jobs' | 'records'): Sql;
+  updateJobs(source: Sql, assignments: Sql, id: Sql): Sql;
+  /** Endings of an INSERT, for a row that exists. `lock` and `replace` are for records. */
+  readonly onConflict: { skipJob: Sql; lock: Sql; replace: Sql };
+
+  /** Gives a row if the meta table exists, and does not fail if it does not. */
+  readonly findMeta: Sql;
+  /** Tells a database from a copy of it. */
+  readonly databaseName: Sql;
+  /** The statements that lead to each format version, from 1. Each can be run twice. */
+  readonly migrations: readonly (readonly string[])[];
+  /** Keeps migrations apart until the transaction ends, where they would collide. */
+  readonly migrationLock?: Sql;
+
+  /** Deletes finished jobs and takes new ones in one atomic statement, in place of the shared program. */
+  finishAndTake?(done: readonly string[], take: Take | null, cursor: Cursor | null): Program<Exchanged>;
+  /** Gives a statement the driver's own placeholders, where they are not `?`. */
+  native?(statement: Sql): Sql;
+  warnings(): Program<string[]>;
+}

@@ -1,0 +1,44 @@
+import { noJobs, type Listing, type StoredCounts } from '../contract.js';
+import { isOrderedByPriority, type ListedJob } from '../jobs.js';
+import type { Dialect } from './dialect.js';
+import { IN_ORDER, jobColumns, STATE, stateOf, toJob } from './job-rows.js';
+import { NOTHING, sql, textOf, type Program } from './statement.js';
+
+export function* list(dialect: Dialect, listing: Listing): Program<ListedJob[]> {
+  const { queue, state, after, reverse, limit } = listing;
+  const maxData = Math.min(listing.maxData, 2 ** 31 - 1);
+  const data = sql`CASE WHEN ${dialect.byteLength(sql`data`)} <= ${maxData} THEN data END AS data`;
+  const holder = { pending: sql`AND worker IS NULL`, running: sql`AND worker IS NOT NULL` }[state as string];
+  const place = after && { ...after, priority: isOrderedByPriority(state) ? after.priority : 0 };
+  const rows = yield sql`SELECT ${jobColumns(data)} FROM ${dialect.jobsBy.order}
+    WHERE queue = ${queue} AND state = ${STATE[state]} ${holder ?? NOTHING}
+    ${place ? sql`AND ${dialect.placeIs(reverse ? '<' : '>', place)}` : NOTHING}
+    ${reverse ? sql`ORDER BY sort_rank DESC, at DESC, id DESC` : IN_ORDER} ${dialect.limit(limit)}`;
+  return rows.map((row) => (row[4] === null ? { ...toJob(row), data: null } : toJob(row)));
+}
+
+/** Hops from one name to the next in the index, however many jobs lie between. */
+export function* queues(dialect: Dialect): Program<string[]> {
+  const names: string[] = [];
+  for (;;) {
+    const after = names.length > 0 ? sql`queue > ${names.at(-1)!}` : sql`queue >= ''`;
+    const [row] = yield sql`SELECT queue FROM ${dialect.jobsBy.order} WHERE ${after} ORDER BY queue LIMIT 1`;
+    if (!row) return names;
+    names.push(textOf(row[0]));
+  }
+}
+
+export function* counts(dialect: Dialect): Program<Map<string, StoredCounts>> {
+  const rows = yield sql`SELECT queue, state, COUNT(*) AS jobs, COUNT(worker) AS held,
+      COUNT(CASE WHEN state = ${STATE.delayed} AND at <= ${dialect.now()} THEN 1 END) AS due
+    FROM ${dialect.jobs} GROUP BY queue, state`;
+  const byQueue = new Map<string, StoredCounts>();
+  for (const [queue, state, jobs, held, due] of rows) {
+    const count = byQueue.get(textOf(queue)) ?? noJobs();
+    count[stateOf(state, false)] += Number(jobs) - Number(held) - Number(due);
+    count.running += Number(held);
+    count.pending += Number(due);
+    byQueue.set(textOf(queue), count);
+  }
+  return byQueue;
+}

@@ -1,0 +1,208 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { DrayqError } from '../../support/errors.js';
+import { ALL_CAPABILITIES } from '../contract.js';
+import type { Commit, Exchange, Exchanged, Listing, Read, Renewal } from '../contract.js';
+import type { Snapshot, Store, StoredCounts, StoreSettings } from '../contract.js';
+import type { JobRef, ListedJob, NewJob } from '../jobs.js';
+import type { SqlAccess } from './access.js';
+import { add, isOneStatement } from './add.js';
+import { commit } from './commit.js';
+import { Cursors, type Move } from './cursors.js';
+import type { Dialect } from './dialect.js';
+import type { Engine, Mode } from './engine.js';
+import { exchange } from './exchange.js';
+import { migrate, migrationSql, readFormat } from './format.js';
+import { counts, list, queues } from './inspect.js';
+import { read } from './read.js';
+import { renew } from './renew.js';
+import type { Program } from './statement.js';
+import { sweep } from './sweep.js';
+
+/** Pauses before trying again to renew jobs that were locked. */
+const RENEWAL_PAUSES = [5, 25, 100];
+
+export interface Backend {
+  description: string;
+  /** Those that the store was made with. */
+  settings: Partial<StoreSettings>;
+  dialect(settings: StoreSettings): Dialect;
+  engine(dialect: Dialect): Engine;
+  sqliteDriver?: SqlAccess['sqliteDriver'];
+}
+
+/** The store contract on any SQL database. */
+export class SqlStore implements Store {
+  readonly description: string;
+  readonly capabilities = ALL_CAPABILITIES;
+  readonly #backend: Backend;
+  readonly #cursors = new Cursors();
+  readonly #watchers = new Set<{ queues: readonly string[]; wake: () => void; stop: () => void }>();
+  #dialect: Dialect;
+  #openEngine: Engine | undefined;
+
+  constructor(backend: Backend) {
+    this.description = backend.description;
+    this.#backend = backend;
+    this.#dialect = this.#dialectFor({ prefix: 'drayq' });
+  }
+
+  configure(settings: StoreSettings): void {
+    const dialect = this.#dialectFor(settings);
+    if (dialect.jobs.text === this.#dialect.jobs.text) return;
+    if (this.#openEngine) {
+      throw new DrayqError(
+        `${this.description} already uses the table ${this.#dialect.jobs.text}, and cannot change to ${dialect.jobs.text}. Make a store for each prefix.`,
+      );
+    }
+    this.#dialect = dialect;
+  }
+
+  get sql(): SqlAccess {
+    return {
+      dialect: this.#dialect.name,
+      sqliteDriver: this.#backend.sqliteDriver,
+      add: (jobs) => native(this.#dialect, add(this.#dialect, jobs)),
+      readIdentity: () => native(this.#dialect, readIdentity(this.#dialect)),
+      identity: () => this.#engine.identity(),
+      announce: (queues) => {
+        this.#cursors.clear();
+        this.#announce(new Set(queues));
+      },
+    };
+  }
+
+  async add(jobs: readonly NewJob[]): Promise<ReadonlyMap<string, string>> {
+    const moves: Move[] = [];
+    const mode = isOneStatement(this.#dialect, jobs) ? 'statement' : 'durable';
+    const duplicates = await this.#run(mode, (dialect) => add(dialect, jobs, moves));
+    this.#publish(moves, duplicates.size > 0 ? jobs.filter(({ id }) => !duplicates.has(id)) : jobs);
+    return duplicates;
+  }
+
+  async exchange(request: Exchange): Promise<Exchanged> {
+    const { take, changes } = request;
+    const moves: Move[] = [];
+    const startedAt = performance.now();
+    const cursor = take && this.#cursors.find(take, startedAt);
+    const mode = this.#dialect.finishAndTake && changes.length === 0 ? 'statement' : 'write';
+    const result = await this.#run(mode, (dialect) => exchange(dialect, request, cursor, moves));
+    if (moves.length > 0) this.#publish(moves, []);
+    if (take) this.#cursors.advance(take, cursor, result, startedAt);
+    return result;
+  }
+
+  async renew(renewal: Renewal): Promise<JobRef[]> {
+    let { renewed, skipped } = await this.#run('write', (dialect) => renew(dialect, renewal));
+    for (const pause of RENEWAL_PAUSES) {
+      if (skipped.length === 0) break;
+      await sleep(pause);
+      const again = await this.#run('write', (dialect) => renew(dialect, { ...renewal, jobs: skipped }));
+      renewed = renewed.concat(again.renewed);
+      skipped = again.skipped;
+    }
+    this.#cursors.clear();
+    if (renewal.lease === 0) this.#announce(new Set(renewed.map(({ queue }) => queue)));
+    return renewed.concat(skipped);
+  }
+
+  async commit(request: Commit): Promise<boolean> {
+    const moves: Move[] = [];
+    const isDurable = request.add?.length || request.records?.some(({ value }) => value !== undefined);
+    const applied = await this.#run(isDurable ? 'durable' : 'write', (dialect) =>
+      commit(dialect, request, moves),
+    );
+    if (applied) this.#publish(moves, request.add ?? []);
+    return applied;
+  }
+
+  async read(request: Read): Promise<Snapshot> {
+    return this.#run('read', (dialect) => read(dialect, request));
+  }
+
+  async list(listing: Listing): Promise<ListedJob[]> {
+    return this.#run('read', (dialect) => list(dialect, listing));
+  }
+
+  async queues(): Promise<string[]> {
+    return this.#run('read', queues);
+  }
+
+  async counts(): Promise<Map<string, StoredCounts>> {
+    return this.#run('read', counts);
+  }
+
+  async sweep(): Promise<boolean> {
+    return (await this.#run('write', sweep)).hasMore;
+  }
+
+  watch(queues: readonly string[], wake: () => void): () => void {
+    const watcher = { queues, wake, stop: this.#engine.listen(queues, wake) };
+    this.#watchers.add(watcher);
+    return () => {
+      if (this.#watchers.delete(watcher)) watcher.stop();
+    };
+  }
+
+  async migrate(): Promise<boolean> {
+    return (await this.#run('migration', (dialect) => migrate(dialect, this.description))) > 0;
+  }
+
+  migrationSql(): string {
+    return migrationSql(this.#dialect);
+  }
+
+  async warnings(): Promise<string[]> {
+    return this.#run('read', (dialect) => dialect.warnings());
+  }
+
+  async close(): Promise<void> {
+    for (const { stop } of this.#watchers) stop();
+    this.#watchers.clear();
+    const engine = this.#openEngine;
+    this.#openEngine = undefined;
+    await engine?.close();
+  }
+
+  get #engine(): Engine {
+    return (this.#openEngine ??= this.#backend.engine(this.#dialect));
+  }
+
+  #run<Result>(mode: Mode, program: (dialect: Dialect) => Program<Result>): Promise<Result> {
+    return this.#engine.run(mode, () => program(this.#dialect));
+  }
+
+  #dialectFor(settings: StoreSettings): Dialect {
+    const { prefix = settings.prefix, schema = settings.schema } = this.#backend.settings;
+    if (typeof prefix !== 'string' || !/^[a-z][a-z0-9_]{0,29}$/.test(prefix)) {
+      throw new DrayqError(
+        `prefix is ${JSON.stringify(prefix)}. Use up to 30 lower-case letters, digits and underscores, starting with a letter.`,
+      );
+    }
+    return this.#backend.dialect({ prefix, schema });
+  }
+
+  #publish(moves: readonly Move[], added: readonly NewJob[]): void {
+    this.#cursors.rewind(moves, added);
+    const queues = new Set<string>();
+    for (const { queue } of moves) queues.add(queue);
+    for (const { queue } of added) queues.add(queue);
+    this.#announce(queues);
+  }
+
+  #announce(queues: Set<string>): void {
+    if (queues.size === 0) return;
+    for (const watcher of this.#watchers)
+      if (watcher.queues.some((queue) => queues.has(queue))) watcher.wake();
+    this.#openEngine?.announce(queues);
+  }
+}
+
+function* readIdentity(dialect: Dialect): Program<string | null> {
+  return (yield* readFormat(dialect))?.identity ?? null;
+}
+
+function* native<Result>(dialect: Dialect, program: Program<Result>): Program<Result> {
+  let step = program.next();
+  while (!step.done) step = program.next(yield dialect.native?.(step.value) ?? step.value);
+  return step.value;
+}

@@ -1,0 +1,92 @@
+export type Value = string | number | null;
+
+/** A statement or a part of one, with a `?` for each parameter. */
+export class Sql {
+  constructor(
+    readonly text: string,
+    readonly params: readonly (string | number)[],
+  ) {}
+}
+
+/** Values in the order selected. Their types depend on the driver: read them with `Number` and `textOf`. */
+export type Row = readonly unknown[];
+
+/**
+ * Logic that yields statements and is given their rows, so that it runs on synchronous and
+ * asynchronous drivers alike. The stores' own drivers answer a write with one row: how many it changed.
+ */
+export type Program<Result> = Generator<Sql, Result, readonly Row[]>;
+
+const NO_PARAMS: readonly never[] = [];
+
+/** Trusted text, such as a keyword or a checked name. */
+export function raw(text: string): Sql {
+  return new Sql(text, NO_PARAMS);
+}
+
+export const NOTHING = raw('');
+
+/** Splices in other `Sql`, and turns every other value into a parameter. */
+export function sql(strings: TemplateStringsArray, ...values: (Sql | Value)[]): Sql {
+  let text = strings[0]!;
+  const params: (string | number)[] = [];
+  for (let index = 0; index < values.length; index++) {
+    text += append(values[index]!, params) + strings[index + 1]!;
+  }
+  return new Sql(text, params);
+}
+
+export function join(values: readonly (Sql | Value)[], separator = ', '): Sql {
+  const params: (string | number)[] = [];
+  return new Sql(values.map((value) => append(value, params)).join(separator), params);
+}
+
+function append(value: Sql | Value, params: (string | number)[]): string {
+  if (value === null) return 'NULL';
+  if (typeof value !== 'object') {
+    params.push(value);
+    return '?';
+  }
+  for (const param of value.params) params.push(param);
+  return value.text;
+}
+
+export function* inTurn(statements: Iterable<Sql>): Program<void> {
+  for (const statement of statements) yield statement;
+}
+
+/** A driver's rows, as arrays or as objects. */
+type DriverRows = readonly object[];
+
+export function runSync<Result>(program: Program<Result>, run: (statement: Sql) => DriverRows): Result {
+  let step = program.next();
+  while (!step.done) step = program.next(asArrays(run(step.value)));
+  return step.value;
+}
+
+export async function runAsync<Result>(
+  program: Program<Result>,
+  run: (statement: Sql) => PromiseLike<DriverRows>,
+): Promise<Result> {
+  let step = program.next();
+  while (!step.done) step = program.next(asArrays(await run(step.value)));
+  return step.value;
+}
+
+function asArrays(rows: DriverRows): readonly Row[] {
+  return rows.length === 0 || Array.isArray(rows[0]) ? (rows as Row[]) : rows.map(Object.values);
+}
+
+export function textOf(value: unknown): string {
+  if (typeof value === 'string') return value;
+  if (Buffer.isBuffer(value)) return value.toString();
+  return value instanceof Uint8Array ? Buffer.from(value).toString() : String(value);
+}
+
+export function textOrNull(value: unknown): string | null {
+  return value == null ? null : textOf(value);
+}
+
+export function numberOrNull(value: unknown): number | null {
+  return value == null ? null : Number(value);
+}

@@ -1,0 +1,26 @@
+// The standard forms, for the dialects that have them.
+import type { Position } from '../jobs.js';
+import { join, raw, sql, type Sql } from './statement.js';
+
+export function compareRows(comparison: string, { priority, at, id }: Position): Sql {
+  return sql`(sort_rank, at, id) ${raw(comparison)} (${0 - priority}, ${at}, ${id})`;
+}
+
+export function unionOf(argumentLists: readonly string[][], query: (...values: Sql[]) => Sql): Sql {
+  const queries = argumentLists.map((values) => query(...values.map((value) => sql`${value}`)));
+  return join(queries, ' UNION ALL ');
+}
+
+export function updateFrom(table: Sql): (source: Sql, assignments: Sql, id: Sql) => Sql {
+  return (source, assignments, id) => sql`UPDATE ${table} SET ${assignments} FROM ${source} WHERE id = ${id}`;
+}
+
+export const ON_CONFLICT = {
+  skipJob: raw('ON CONFLICT DO NOTHING'),
+  lock: raw('ON CONFLICT (name) DO UPDATE SET value = NULL WHERE false'),
+  replace: raw('ON CONFLICT (name) DO UPDATE SET value = excluded.value, expires_at = excluded.expires_at'),
+};
+
+export function limitTo(count: number): Sql {
+  return raw(`LIMIT ${Math.min(Math.trunc(count), Number.MAX_SAFE_INTEGER)}`);
+}

@@ -1,0 +1,132 @@
+import { messageOf } from '../../support/errors.js';
+import type { Mode } from '../sql/engine.js';
+import { raw, runSync, type Program, type Sql } from '../sql/statement.js';
+import type { SqliteDatabase } from './driver.js';
+
+interface Statement {
+  all(...params: unknown[]): object[];
+  run(...params: unknown[]): { changes: number | bigint };
+  raw?(arrays: boolean): unknown;
+  setReturnArrays?(arrays: boolean): unknown;
+}
+
+type Prepared = (params: readonly unknown[]) => object[];
+
+const MAX_PREPARED = 500;
+const SYNC_NORMAL = 1;
+const SYNC_FULL = 2;
+const BEGIN_READ = raw('BEGIN');
+const BEGIN_WRITE = raw('BEGIN IMMEDIATE');
+const COMMIT = raw('COMMIT');
+
+/** Another connection holds the lock. */
+export function isLocked(error: unknown): boolean {
+  return /database (table |schema )?is locked|locking protocol|connection is busy/.test(messageOf(error));
+}
+
+/** The application has a transaction open on the connection that it shares with the store. */
+export function isInTransaction(error: unknown): boolean {
+  return /(within|inside) a transaction/.test(messageOf(error));
+}
+
+/** Runs whole transactions synchronously, and fails at once where SQLite would wait for a lock. */
+export class Connection {
+  readonly #database: SqliteDatabase;
+  readonly #isBorrowed: boolean;
+  readonly #prepared = new Map<string, Prepared>();
+  /** Of a connection of the store's own, once it is set up. */
+  #syncLevel: number | undefined;
+
+  constructor(database: SqliteDatabase, isBorrowed: boolean) {
+    this.#database = database;
+    this.#isBorrowed = isBorrowed;
+  }
+
+  readonly query = ({ text, params }: Sql): object[] =>
+    (this.#prepared.get(text) ?? this.#prepare(text))(params);
+
+  transaction<Result>(mode: Mode, program: Program<Result>): Result {
+    const isDurable = mode !== 'read' && mode !== 'write';
+    if (this.#isBorrowed) return this.#borrowing(isDurable, () => this.#transact(mode, program));
+    if (this.#syncLevel === undefined) this.#setUp();
+    const level = isDurable ? SYNC_FULL : SYNC_NORMAL;
+    if (mode !== 'read' && level !== this.#syncLevel) {
+      this.#database.exec(`PRAGMA synchronous = ${level}`);
+      this.#syncLevel = level;
+    }
+    return this.#transact(mode, program);
+  }
+
+  /** Changes when another connection has written. */
+  dataVersion(): number {
+    const read = (): number => this.#pragma('data_version');
+    return this.#isBorrowed ? this.#borrowing(false, read) : read();
+  }
+
+  close(): void {
+    if (!this.#isBorrowed) this.#database.close();
+  }
+
+  #setUp(): void {
+    this.#database.exec(`
+      PRAGMA busy_timeout = 0;
+      PRAGMA journal_mode = WAL;
+      PRAGMA synchronous = ${SYNC_NORMAL};
+      PRAGMA temp_store = MEMORY;
+      PRAGMA wal_autocheckpoint = 4000;
+      PRAGMA journal_size_limit = ${32 * 1024 * 1024}`);
+    this.#syncLevel = SYNC_NORMAL;
+  }
+
+  /** Leaves the application's connection with the settings that it had. */
+  #borrowing<Result>(isDurable: boolean, work: () => Result): Result {
+    const restore: string[] = [];
+    const change = (name: string, from: number, to: number): void => {
+      this.#database.exec(`PRAGMA ${name} = ${to}`);
+      restore.push(`PRAGMA ${name} = ${from}`);
+    };
+    try {
+      const timeout = this.#pragma('busy_timeout');
+      if (timeout > 0) change('busy_timeout', timeout, 0);
+      const level = isDurable ? this.#pragma('synchronous') : SYNC_FULL;
+      if (level < SYNC_FULL) change('synchronous', level, SYNC_FULL);
+      return work();
+    } finally {
+      for (const statement of restore) this.#database.exec(statement);
+    }
+  }
+
+  #pragma(name: string): number {
+    return Number(Object.values(this.query(raw(`PRAGMA ${name}`))[0]!)[0]);
+  }
+
+  #transact<Result>(mode: Mode, program: Program<Result>): Result {
+    this.query(mode === 'read' ? BEGIN_READ : BEGIN_WRITE);
+    try {
+      const result = runSync(program, this.query);
+      if (result === false) this.#database.exec('ROLLBACK');
+      else this.query(COMMIT);
+      return result;
+    } catch (error) {
+      try {
+        this.#database.exec('ROLLBACK');
+      } catch {
+        // After some errors, such as a full disk, SQLite has rolled back already.
+      }
+      throw error;
+    }
+  }
+
+  #prepare(text: string): Prepared {
+    const statement = this.#database.prepare(text) as Statement;
+    let prepared: Prepared = (params) => [[statement.run(...params).changes]];
+    if (/^\s*(SELECT|PRAGMA)/.test(text)) {
+      statement.raw?.(true);
+      statement.setReturnArrays?.(true);
+      prepared = (params) => statement.all(...params);
+    }
+    if (this.#prepared.size === MAX_PREPARED) this.#prepared.delete(this.#prepared.keys().next().value!);
+    this.#prepared.set(text, prepared);
+    return prepared;
+  }
+}

@@ -1,0 +1,170 @@
+/**
+ * A job's text is its header, name, meta and data, with NUL between them. Bulky data is kept apart.
+ *
+ * The header has these fields, with spaces between them: two flags (the kind of unique key and the
+ * place of the data, `-` for none and here), state, token, rank, attempts, at, dueAt, createdAt,
+ * expiresAt, lane, key, queue. `rank` and `at` have a fixed width, so that they sort as text.
+ * The state and token count only while the job has no hold, and a hold adds one to the attempts.
+ */
+import type { JobChange, JobPatch, ListedJob, NewJob, ParkedJob, Position, StoredState } from '../jobs.js';
+import type { TakenJob } from '../jobs.js';
+
+/** Makes times before 1970 positive. */
+export const AT_OFFSET = 300_000_000_000_000;
+const TOP_PRIORITY = 1_000_000;
+const BULKY_LENGTH = 2048;
+const HOLD_PADDING = 64;
+
+export type Row = [id: string, text: string, state: StoredState, hold: string | null, data: string | null];
+
+type Header = Omit<ListedJob, 'id' | 'name' | 'data' | 'meta' | 'state' | 'worker'> & { text: string };
+
+const encodeAt = (at: number): string => String(at + AT_OFFSET).padStart(15, '0');
+const encodeRank = (priority: number): string => String(TOP_PRIORITY - priority).padStart(7, '0');
+const encodeMeta = (meta: string | null): string => (meta === null ? '' : `=${meta}`);
+const isBulky = (job: NewJob): boolean => job.data.length > BULKY_LENGTH;
+
+export function encodePosition({ priority, at, id }: Position): object {
+  return { rank: encodeRank(priority), at: encodeAt(at), id };
+}
+
+/** Neighbours with the same header form a run, which the script prepares once. */
+export function encodeNewJobs(jobs: readonly NewJob[]): {
+  ids: string[];
+  runs: object[];
+  contents: string[];
+} {
+  const ids: string[] = [];
+  const runs: { size: number }[] = [];
+  const contents: string[] = [];
+  let previous: NewJob | undefined;
+  for (const job of jobs) {
+    if (previous && shareHeader(previous, job)) runs.at(-1)!.size++;
+    else runs.push(startRun(job));
+    previous = job;
+    ids.push(job.id);
+    const start = `${job.name}\0${encodeMeta(job.meta)}\0`;
+    if (isBulky(job)) contents.push(start, job.data);
+    else contents.push(start + job.data);
+  }
+  return { ids, runs, contents };
+}
+
+function shareHeader(a: NewJob, b: NewJob): boolean {
+  return (
+    a.queue === b.queue &&
+    a.priority === b.priority &&
+    a.dueAt === b.dueAt &&
+    a.delay === b.delay &&
+    a.expiresIn === b.expiresIn &&
+    a.lane === b.lane &&
+    a.key === b.key &&
+    isBulky(a) === isBulky(b)
+  );
+}
+
+function startRun(job: NewJob): { size: number; [field: string]: unknown } {
+  return {
+    size: 1,
+    queue: job.queue,
+    rank: encodeRank(job.priority),
+    dueAt: job.dueAt ?? undefined,
+    delay: job.delay,
+    expiresIn: job.expiresIn ?? undefined,
+    lane: job.lane ?? '',
+    key: job.key?.name ?? '',
+    keyKind: job.key ? (job.key.untilTaken ? 't' : 'e') : '-',
+    replaceWithin: job.key?.replaceWithin,
+    dataPlace: isBulky(job) ? 'a' : '-',
+  };
+}
+
+export function encodeChanges(changes: readonly JobChange[]): object {
+  return {
+    ids: changes.map(({ job }) => job.id),
+    tokens: changes.map(({ job }) => job.token),
+    patches: changes.map(({ set }) => (set ? encodePatch(set) : false)),
+  };
+}
+
+function encodePatch({ state, at, dueAt, attempts, meta, expiresAt, lane, key }: JobPatch): object {
+  return {
+    state,
+    at: at === undefined ? undefined : encodeAt(at),
+    dueAt: dueAt?.toString(),
+    attempts: attempts?.toString(),
+    meta: meta === undefined ? undefined : encodeMeta(meta),
+    expiresAt: expiresAt === null ? '' : expiresAt?.toString(),
+    lane: lane === null ? '' : lane,
+    key,
+    keyKind: key && 'e',
+  };
+}
+
+let lastHeader: Header | undefined;
+
+// Jobs that were pushed together have the same header, so the last one is remembered.
+function decodeHeader(jobText: string): Header {
+  const text = jobText.slice(0, jobText.indexOf('\0'));
+  if (text === lastHeader?.text) return lastHeader;
+  const [, , token, rank, attempts, at, dueAt, createdAt, expiresAt, lane, , ...queue] = text.split(' ');
+  return (lastHeader = {
+    text,
+    queue: queue.join(' '),
+    token: token!,
+    priority: TOP_PRIORITY - Number(rank),
+    attempts: Number(attempts),
+    at: Number(at) - AT_OFFSET,
+    dueAt: Number(dueAt),
+    createdAt: Number(createdAt),
+    expiresAt: expiresAt ? Number(expiresAt) : null,
+    lane: lane || null,
+  });
+}
+
+export function hasDataApart(text: string): boolean {
+  return text[1] !== '-';
+}
+
+/** The job as it is under a hold with this token and worker. */
+export function decodeTaken(id: string, text: string, token: string, worker: string): TakenJob {
+  const header = decodeHeader(text);
+  const nameEnd = text.indexOf('\0', header.text.length + 1);
+  const metaEnd = text.indexOf('\0', nameEnd + 1);
+  return {
+    id,
+    queue: header.queue,
+    token,
+    name: text.slice(header.text.length + 1, nameEnd),
+    data: text.slice(metaEnd + 1),
+    meta: metaEnd === nameEnd + 1 ? null : text.slice(nameEnd + 2, metaEnd),
+    state: 'running',
+    priority: header.priority,
+    attempts: header.attempts + 1,
+    at: header.at,
+    dueAt: header.dueAt,
+    createdAt: header.createdAt,
+    expiresAt: header.expiresAt,
+    lane: header.lane,
+    worker,
+    abandoned: false,
+  };
+}
+
+export function decodeRow([id, text, state, hold, dataApart]: Row, maxData = Infinity): ListedJob {
+  const [, token = '', worker = ''] = /^([^ ]*) ([^\0]*)/.exec(hold?.slice(HOLD_PADDING) ?? '') ?? [];
+  const job: ListedJob & { abandoned?: boolean } = decodeTaken(id, text, token, worker);
+  delete job.abandoned;
+  if (hasDataApart(text)) job.data = dataApart;
+  else if (Buffer.byteLength(job.data!) > maxData) job.data = null;
+  if (hold) return job;
+  const header = decodeHeader(text);
+  return Object.assign(job, { state, token: header.token, attempts: header.attempts, worker: null });
+}
+
+/** From the id, a space and the header. */
+export function decodeParked(text: string): ParkedJob {
+  const idEnd = text.indexOf(' ');
+  const { queue, token, priority, at, dueAt } = decodeHeader(text.slice(idEnd + 1));
+  return { id: text.slice(0, idEnd), queue, token, priority, at, dueAt };
+}

@@ -1,0 +1,194 @@
+import { AT_OFFSET } from '../encoding.js';
+
+/** Reading jobs. Fields stay text, as Lua would print a large number inexactly. */
+export const READING = /* lua */ `
+local function encodeAt(time)
+  return format('%015d', time + ${AT_OFFSET})
+end
+
+local function rankedPosition(job)
+  return job.rank .. job.at .. job.id
+end
+
+-- It ends with the rank, so that a job can fall due without being read.
+local function timedPosition(job)
+  return job.at .. job.id .. ' ' .. job.rank
+end
+
+local function idInRanked(position) return sub(position, 23) end
+local function idInTimed(position) return sub(position, 16, -9) end
+
+-- The padding keeps the hash out of Redis's compact encoding, whose every look-up is a scan.
+local function encodeHold(leaseEnd, token, worker, queue)
+  return format('%-64d', leaseEnd) .. token .. ' ' .. worker .. '\\0' .. queue
+end
+
+local function decodeHold(hold)
+  local token, worker, queue = string.match(hold, '^([^ ]*) (%Z*)%z(.*)', 65)
+  return tonumber(sub(hold, 1, 64)), token, worker, queue
+end
+
+local function decodeJob(id, text, hold)
+  local keyKind, dataPlace, state, token, rank, attempts, at, dueAt, createdAt, expiresAt, lane, key, queue, start =
+    string.match(text, '^(.)(.) (%S*) (%S*) (%S*) (%S*) (%S*) (%S*) (%S*) (%S*) (%S*) (%S*) (%Z*)%z()')
+  local job = {
+    id = id, text = text, hold = hold, start = start, keyKind = keyKind, dataPlace = dataPlace, state = state,
+    token = token, rank = rank, attempts = attempts, at = at, dueAt = dueAt, createdAt = createdAt,
+    expiresAt = expiresAt, lane = lane, key = key, queue = queue,
+  }
+  if hold then
+    job.state, job.attempts, job.token = 'running', attempts + 1, string.match(hold, '^[^ ]*', 65)
+  end
+  return job
+end
+
+-- False for each job that is absent.
+local function loadJobs(ids)
+  local jobs, holds = callAll('HMGET', JOBS, ids), callAll('HMGET', HOLDS, ids)
+  for i = 1, #ids do
+    local job = jobs[i] and decodeJob(ids[i], jobs[i], holds[i])
+    if job and (job.state == 'delayed' or job.state == 'waiting')
+      and not call('ZSCORE', indexKey(job.state, job.queue), timedPosition(job)) then
+      job.state = 'pending'
+    end
+    jobs[i] = job
+  end
+  return jobs
+end
+
+local function hasEnded(job)
+  return job.state == 'failed' or job.state == 'completed'
+end
+
+local function hasExpired(job)
+  return tonumber(job.attempts) == 0 and job.expiresAt ~= '' and tonumber(job.expiresAt) <= now
+end
+
+local function holderOf(key)
+  local id = call('HGET', base .. 'unique', key)
+  local job = id and loadJobs({ id })[1]
+  return job and not hasExpired(job) and job
+end
+`;
+
+/** Writing jobs. Writes gather until `flush`, so that a batch costs a few commands in all. */
+export const WRITING = /* lua */ `
+local gathered, announced = {}, {}
+
+local function gather(command, key, first, second)
+  local keys = gathered[command] or {}
+  local args = keys[key] or {}
+  gathered[command], keys[key] = keys, args
+  args[#args + 1] = first
+  args[#args + 1] = second
+end
+
+local function flush()
+  if not next(gathered) then return end
+  for _, command in ipairs({ 'ZREM', 'HDEL', 'HSET', 'ZADD', 'SADD' }) do
+    for key, args in pairs(gathered[command] or {}) do callAll(command, key, args) end
+  end
+  gathered = {}
+end
+
+-- A user who may not publish must still be able to write.
+local function announce(queue)
+  if not announced[queue] then announced[queue] = redis.pcall('PUBLISH', indexKey('wake', queue), '') end
+end
+
+local function encodeHeader(job)
+  local attempts = job.state == 'running' and job.attempts - 1 or job.attempts
+  return table.concat({
+    job.keyKind .. job.dataPlace, job.state, job.token, job.rank, attempts, job.at, job.dueAt,
+    job.createdAt, job.expiresAt, job.lane, job.key, job.queue .. '\\0',
+  }, ' ')
+end
+
+local function addToIndexes(job)
+  if job.state == 'running' then return end
+  local position = job.state == 'pending' and rankedPosition(job) or timedPosition(job)
+  gather('ZADD', indexKey(job.state, job.queue), '0', position)
+  if job.state == 'parked' and job.lane ~= '' then
+    gather('ZADD', indexKey('lane', job.lane), '0', rankedPosition(job))
+  end
+end
+
+local function removeFromIndexes(job)
+  if job.state == 'pending' or job.state == 'running' then
+    local position = rankedPosition(job)
+    if job.hold then gather('HDEL', HOLDS, job.id) else gather('ZREM', indexKey('pending', job.queue), position) end
+    gather('ZREM', indexKey('lapsed', job.queue), position)
+  else
+    gather('ZREM', indexKey(job.state, job.queue), timedPosition(job))
+    if job.state == 'parked' then gather('ZREM', indexKey('lane', job.lane), rankedPosition(job)) end
+  end
+end
+
+-- A job may name a key that has since passed to another: only the hash says who holds it.
+local function releaseKey(job)
+  if job.key ~= '' and call('HGET', base .. 'unique', job.key) == job.id then
+    call('HDEL', base .. 'unique', job.key)
+  end
+end
+
+local function claimKey(job)
+  call('HSET', base .. 'unique', job.key, job.id)
+  gather('SADD', LINKED, job.id)
+end
+
+local function deleteJobs(jobs)
+  local ids = {}
+  for i, job in ipairs(jobs) do
+    ids[i] = job.id
+    removeFromIndexes(job)
+  end
+  callAll('HDEL', JOBS, ids)
+  for i, isLinked in ipairs(callAll('SMISMEMBER', LINKED, ids)) do
+    if isLinked == 1 then
+      local job, group = jobs[i], indexKey('records', ids[i])
+      releaseKey(job)
+      if job.dataPlace ~= '-' then gather('HDEL', base .. 'data', job.id) end
+      local keys = call('HKEYS', group)
+      for _, key in ipairs(keys) do gather('ZREM', base .. 'expiries', job.id .. ' ' .. key) end
+      if keys[1] then call('UNLINK', group) end
+    end
+  end
+  callAll('SREM', LINKED, ids)
+end
+
+local function patchJob(job, patch)
+  local content = sub(job.text, job.start)
+  if patch.meta then
+    local name, rest = string.match(content, '^(%Z*%z)%Z*()')
+    content = name .. patch.meta .. sub(content, rest)
+  end
+  local moves = patch.state or job.state == 'parked'
+  if moves then removeFromIndexes(job) end
+  if patch.key then releaseKey(job) end
+  for field, value in pairs(patch) do job[field] = value end
+  if patch.key then claimKey(job) end
+  if patch.state then
+    job.token = input.token
+    if hasEnded(job) then releaseKey(job) else announce(job.queue) end
+  end
+  if moves then addToIndexes(job) end
+  gather('HSET', JOBS, job.id, encodeHeader(job) .. content)
+end
+
+-- Each job whose token is the one given, else false.
+local function loadCurrent(changes)
+  local jobs = loadJobs(changes.ids)
+  for i, job in ipairs(jobs) do jobs[i] = job and job.token == changes.tokens[i] and job end
+  return jobs
+end
+
+local function applyChanges(jobs, patches)
+  local deleted = {}
+  for i, job in ipairs(jobs) do
+    if job and not patches[i] then deleted[#deleted + 1] = job
+    elseif job and next(patches[i]) then patchJob(job, patches[i]) end
+  end
+  deleteJobs(deleted)
+  flush()
+end
+`;

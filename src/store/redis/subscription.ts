@@ -1,0 +1,46 @@
+import { connect, isCluster, type Client, type ClientSource } from './clients.js';
+
+const RETRY_PAUSE = 500;
+
+/** Listens on a connection of its own, and on a new one whenever that is lost. Returns a function that stops it. */
+export function subscribe(source: ClientSource, channels: readonly string[], wake: () => void): () => void {
+  let client: Client | undefined;
+  let retry: NodeJS.Timeout | undefined;
+  let isStopped = false;
+
+  async function listen(): Promise<void> {
+    await connect((client = source.create()));
+    // Scripts see the client's keyPrefix in the names that they publish to.
+    const keyPrefix = String(client.options.keyPrefix ?? '');
+    if (isCluster(client) && !isStopped) {
+      // Every node of a cluster hears every message, so a plain connection to any will do.
+      const nodes = client.nodes('master');
+      const node = nodes[Math.floor(Math.random() * nodes.length)]!.duplicate();
+      client.disconnect();
+      await connect((client = node));
+    }
+    if (isStopped) return;
+    const ended = new Promise((resolve) => client!.once('end', resolve));
+    client.on('message', () => isStopped || wake());
+    await client.subscribe(...channels.map((channel) => keyPrefix + channel));
+    if (!isStopped) wake();
+    await ended;
+  }
+
+  function start(): void {
+    // The store's own calls report what is wrong with the server.
+    void listen()
+      .catch(() => {})
+      .then(() => {
+        client?.disconnect();
+        if (!isStopped) retry = setTimeout(start, RETRY_PAUSE).unref();
+      });
+  }
+
+  start();
+  return () => {
+    isStopped = true;
+    clearTimeout(retry);
+    client?.disconnect();
+  };
+}

@@ -12,6 +12,12 @@ const FIXES: [reply: RegExp, fix: string][] = [
   [/DB index/, 'Check the database number at the end of the URL.'],
 ];
 
+const HINTS: [cause: RegExp, hint: string][] = [
+  [/certificate/, "To trust a private authority, add ?ca= and its PEM file's path to the URL."],
+  [/No such master/, 'Check the name of the master.'],
+  [/READONLY/, 'Unless a failover is under way, the address is that of a replica.'],
+];
+
 /** The driver's error is not kept as the cause, since it carries the command with its job data. */
 export function explain(error: unknown, description: string): DrayqError {
   if (error instanceof DrayqError) return error;
@@ -20,7 +26,7 @@ export function explain(error: unknown, description: string): DrayqError {
   if (fix || (error instanceof Error && error.name === 'ReplyError' && !PASSING.test(message))) {
     return new DrayqError(`Redis at ${description} refused: ${message}. ${fix ?? ''}`.trim());
   }
-  return new StoreUnavailableError(
-    `Redis at ${description} is unavailable: ${message}. Check that it is running and that the address is right.`,
-  );
+  const hint =
+    HINTS.find(([cause]) => cause.test(message))?.[1] ?? 'Check that it is running, and the address.';
+  return new StoreUnavailableError(`Redis at ${description} is unavailable: ${message}. ${hint}`);
 }

@@ -20,7 +20,7 @@ export interface RedisAddress {
 
 // A list of hosts is more than `new URL` accepts.
 const URL_PARTS =
-  /^((?:redis|valkey)(s?)(?:\+(sentinel|cluster))?):\/\/(?:([^:/?#]*)(?::([^/?#]*))?@)?([^/?#@]*)([^?#@]*)(?:\?([^#]*))?$/i;
+  /^((?:redis|valkey)(s?)(?:\+(sentinel|cluster))?):\/\/(?:([^:/?#]*)(?::([^/?#]*))?@)?([^/?#@]*)([^?#@]*)(?:\?([^#@]*))?$/i;
 const TLS_FILES = ['ca', 'cert', 'key'] as const;
 const PARAMETERS = [...TLS_FILES, 'servername', 'family', 'sentinelUsername', 'sentinelPassword'];
 const FORMS = {

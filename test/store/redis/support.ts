@@ -1,0 +1,73 @@
+import { once } from 'node:events';
+import { connect, createServer, type AddressInfo, type Socket } from 'node:net';
+import { redisStore, type RedisStoreOptions } from 'drayq/redis';
+import type { Store } from 'drayq/store';
+import { Redis } from 'ioredis';
+import { expect, onTestFinished } from 'vitest';
+import { HOUR, job, Trial } from '../../../src/store/conformance/trial.js';
+import { startServer, type ServerOptions } from '../../support/servers.ts';
+import { storeKinds } from '../../support/stores.ts';
+
+export const hasRedis = storeKinds.includes('redis');
+
+/** A server for this test alone, with a client to set it up through. */
+export async function ownServer(options?: ServerOptions) {
+  const server = await startServer('redis', options);
+  const admin = new Redis(server.url, { lazyConnect: true }).on('error', () => {});
+  onTestFinished(async () => {
+    admin.disconnect();
+    await server.stop();
+  });
+  return { ...server, admin };
+}
+
+export function trialOn(options: RedisStoreOptions): Trial {
+  const trial = new Trial(() => redisStore(options), 100);
+  onTestFinished(() => trial.close());
+  return trial;
+}
+
+/** A watch that is known to listen: a store wakes its watcher once it has subscribed. */
+export async function watching(store: Store) {
+  const watcher = { wakes: 0 };
+  store.watch!(['q'], () => watcher.wakes++);
+  await expect.poll(() => watcher.wakes).toBe(1);
+  return watcher;
+}
+
+/** Goes through every script and a wake-up. */
+export async function expectToWork(trial: Trial) {
+  const watcher = await watching(trial.store);
+  const taken = await trial.start(job('a', { key: { name: 'k', untilTaken: false } }));
+  await expect.poll(() => watcher.wakes).toBe(2);
+  expect(await trial.store.renew({ worker: 'w', lease: HOUR })).toHaveLength(1);
+  expect(await trial.list('running')).toEqual([await trial.get('a')]);
+  expect(await trial.store.commit({ records: [{ group: 'a', key: 'k', value: 'v' }] })).toBe(true);
+  expect(await trial.store.queues()).toEqual(['q']);
+  await trial.settle(taken, { state: 'completed', at: 1 });
+  await trial.sweep();
+  expect(await trial.store.counts!()).toEqual(new Map());
+}
+
+/** Passes bytes to a local port. Replies can be made to cut the connection, or to vanish. */
+export async function proxyTo(port: number) {
+  const sockets = new Set<Socket>();
+  const server = createServer((near) => {
+    const far = connect(port, '127.0.0.1');
+    for (const socket of [near, far]) sockets.add(socket.on('error', () => {}));
+    near.pipe(far);
+    far.on('data', (reply) => {
+      if (proxy.replies === 'pass') near.write(reply);
+      if (proxy.replies !== 'cut') return;
+      proxy.replies = 'pass';
+      near.destroy();
+    });
+  }).listen(0, '127.0.0.1');
+  await once(server, 'listening');
+  onTestFinished(() => {
+    for (const socket of sockets) socket.destroy();
+    server.close();
+  });
+  const proxy = { port: (server.address() as AddressInfo).port, replies: 'pass' as 'pass' | 'cut' | 'drop' };
+  return proxy;
+}

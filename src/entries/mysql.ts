@@ -1,0 +1,1 @@
+export { mysqlStore, type MysqlPool, type MysqlStoreOptions } from '../store/mysql/mysql-store.js';

@@ -1,0 +1,5 @@
+export {
+  postgresStore,
+  type PostgresPool,
+  type PostgresStoreOptions,
+} from '../store/postgres/postgres-store.js';

@@ -1,0 +1,87 @@
+import type { Dialect, InputColumn, InputTable } from '../sql/dialect.js';
+import { join, raw, sql, type Program, type Sql } from '../sql/statement.js';
+import { limitTo, unionOf } from '../sql/syntax.js';
+import { createTables } from './schema.js';
+
+// UNIX_TIMESTAMP goes through the session's time zone, and is wrong for an hour when clocks go back.
+const NOW = raw(`(TIMESTAMPDIFF(MICROSECOND, '1970-01-01 00:00:00', UTC_TIMESTAMP(3)) DIV 1000)`);
+
+export function mysqlDialect(prefix: string): Dialect {
+  // On a table that looks small the planner would scan, and wait for every row that is locked.
+  const by = (table: string, index: string): Sql => raw(`${prefix}_${table} FORCE INDEX (${index})`);
+  const jobsById = by('jobs', 'PRIMARY');
+  return {
+    name: 'mysql',
+    jobs: raw(`${prefix}_jobs`),
+    records: raw(`${prefix}_records`),
+    meta: raw(`${prefix}_meta`),
+    jobsBy: {
+      id: jobsById,
+      order: by('jobs', 'by_order'),
+      lane: by('jobs', 'by_lane'),
+      key: by('jobs', 'by_key'),
+    },
+    recordsBy: { name: by('records', 'PRIMARY'), expiry: by('records', 'by_expiry') },
+    maxInputRows: 5000,
+    locks: {
+      update: raw('FOR UPDATE'),
+      skipping: raw('FOR UPDATE SKIP LOCKED'),
+      share: raw('LOCK IN SHARE MODE'),
+    },
+    locksGaps: true,
+
+    now: () => NOW,
+    typed: (value) => sql`${value}`,
+    input,
+    oneOf: (values) => sql`IN (${join(values)})`,
+    forEach: unionOf,
+    limit: limitTo,
+    byteLength: (column) => sql`LENGTH(${column})`,
+    placeIs(comparison, { priority, at, id }) {
+      // A comparison of rows would not seek.
+      const beyond = raw(comparison[0]!);
+      const rank = 0 - priority;
+      return sql`(sort_rank ${beyond} ${rank} OR (sort_rank = ${rank} AND at ${beyond} ${at})
+        OR (sort_rank = ${rank} AND at = ${at} AND id ${raw(comparison)} ${id}))`;
+    },
+    deleteFrom: (table) => sql`DELETE ${raw(`${prefix}_${table}`)} FROM ${by(table, 'PRIMARY')}`,
+    updateJobs: (source, assignments, id) =>
+      sql`UPDATE ${source} STRAIGHT_JOIN ${jobsById} ON id = CAST(${id} AS BINARY) SET ${assignments}`,
+    onConflict: {
+      skipJob: raw('ON DUPLICATE KEY UPDATE id = id'),
+      lock: raw('ON DUPLICATE KEY UPDATE name = name'),
+      replace: raw('ON DUPLICATE KEY UPDATE value = VALUES(value), expires_at = VALUES(expires_at)'),
+    },
+
+    findMeta: raw(
+      `SELECT 1 AS found FROM information_schema.tables WHERE table_schema = DATABASE() AND table_name = '${prefix}_meta'`,
+    ),
+    databaseName: raw('CAST(DATABASE() AS BINARY)'),
+    migrations: [createTables(prefix)],
+    warnings,
+  };
+}
+
+/** One parameter, however many rows. */
+function input(columns: readonly InputColumn[]): InputTable {
+  const rows = columns[0]!.values.map((_, row) => columns.map(({ values }) => values[row]));
+  const definitions = columns.map(
+    ({ type }, index) =>
+      `c${index} ${type === 'text' ? 'LONGTEXT CHARACTER SET utf8mb4' : 'BIGINT'} PATH '$[${index}]'`,
+  );
+  return {
+    source: sql`JSON_TABLE(CONVERT(${JSON.stringify(rows)} USING utf8mb4), '$[*]' COLUMNS (${raw(definitions.join(', '))})) AS input`,
+    columns: columns.map((_, index) => raw(`input.c${index}`)),
+  };
+}
+
+function* warnings(): Program<string[]> {
+  const [row] = yield raw('SELECT @@innodb_flush_log_at_trx_commit, @@max_allowed_packet');
+  const [flushing, packet] = row!.map(Number);
+  return [
+    (flushing === 0 || flushing === 2) &&
+      `innodb_flush_log_at_trx_commit is ${flushing}, so a power cut can lose the jobs pushed just before it.`,
+    packet! < 16 * 1024 * 1024 &&
+      `max_allowed_packet is ${packet}, so large jobs may be refused: set it to 16M or more.`,
+  ].filter((warning) => warning !== false);
+}

@@ -1,0 +1,94 @@
+import type { StoreSettings } from '../contract.js';
+import type { ColumnType, Dialect, InputColumn, InputTable } from '../sql/dialect.js';
+import { join, raw, Sql, sql, type Program, type Value } from '../sql/statement.js';
+import { compareRows, limitTo, ON_CONFLICT, updateFrom } from '../sql/syntax.js';
+import { callExchange, createExchange } from './exchange.js';
+import { createTables, namesOf, NOW } from './schema.js';
+
+const TYPES: Record<ColumnType, Sql> = { text: raw('text'), number: raw('bigint') };
+/** Any number will do; this is "drayq" in ASCII. */
+const MIGRATION_LOCK = 0x6472617971;
+
+export function postgresDialect(settings: StoreSettings): Dialect {
+  const names = namesOf(settings);
+  const jobs = raw(names.jobs);
+  const records = raw(names.records);
+  const now = raw(NOW);
+  return {
+    name: 'postgres',
+    jobs,
+    records,
+    meta: raw(names.meta),
+    jobsBy: { id: jobs, order: jobs, lane: jobs, key: jobs },
+    recordsBy: { name: records, expiry: records },
+    maxInputRows: 5000,
+    locks: { update: raw('FOR UPDATE'), skipping: raw('FOR UPDATE SKIP LOCKED'), share: raw('FOR SHARE') },
+    locksGaps: false,
+
+    now: () => now,
+    typed: (value, type) => sql`CAST(${value} AS ${TYPES[type]})`,
+    input,
+    oneOf: (values) =>
+      values.length === 1 ? sql`= ${values[0]!}` : sql`= ANY (ARRAY(SELECT ${elementsOf(values)}))`,
+    forEach(argumentLists, query) {
+      const { source, columns } = input(
+        argumentLists[0]!.map((_, index) => ({
+          type: 'text',
+          values: argumentLists.map((list) => list[index]!),
+        })),
+      );
+      // The offset keeps it a loop over the arguments, whatever the statistics say.
+      return sql`SELECT found.* FROM ${source}, LATERAL (${query(...columns)} OFFSET 0) AS found`;
+    },
+    limit: limitTo,
+    byteLength: (column) => sql`octet_length(${column})`,
+    placeIs: compareRows,
+    deleteFrom: (table) => raw(`DELETE FROM ${names[table]}`),
+    updateJobs: updateFrom(jobs),
+    onConflict: ON_CONFLICT,
+
+    findMeta: sql`SELECT 1 AS found FROM pg_catalog.pg_class
+      WHERE oid = to_regclass(CAST(${names.meta} AS text)) AND has_table_privilege(oid, 'SELECT')`,
+    databaseName: raw('CAST(current_database() AS text)'),
+    migrations: [[...createTables(names), createExchange(names)]],
+    migrationLock: raw(`SELECT pg_advisory_xact_lock(${MIGRATION_LOCK})`),
+    finishAndTake: (done, take, cursor) => callExchange(names, done, take, cursor),
+    native: numberPlaceholders,
+    warnings,
+  };
+}
+
+export function numberPlaceholders({ text, params }: Sql): Sql {
+  let count = 0;
+  return new Sql(
+    text.replace(/\?/g, () => `$${++count}`),
+    params,
+  );
+}
+
+/** Sent as text, since drivers differ in what they make of arrays and of JSON. */
+function elementsOf(values: readonly Value[]): Sql {
+  return sql`json_array_elements_text(CAST(CAST(${JSON.stringify(values)} AS text) AS json))`;
+}
+
+function input(columns: readonly InputColumn[]): InputTable {
+  const names = columns.map((_, index) => raw(`c${index}`));
+  return {
+    source: sql`ROWS FROM (${join(columns.map(({ values }) => elementsOf(values)))}) AS input (${join(names)})`,
+    columns: columns.map(({ type }, index) => sql`CAST(input.${names[index]!} AS ${TYPES[type]})`),
+  };
+}
+
+function* warnings(): Program<string[]> {
+  const [row] = yield raw(`SELECT current_setting('fsync'), current_setting('synchronous_commit'),
+    current_setting('autovacuum'), current_setting('server_encoding')`);
+  const [fsync, synchronousCommit, autovacuum, encoding] = row!;
+  return [
+    fsync === 'off' && 'fsync is off, so a power cut can lose or corrupt jobs.',
+    synchronousCommit === 'off' &&
+      'synchronous_commit is off, so a crash can lose the jobs pushed just before it.',
+    autovacuum === 'off' && 'autovacuum is off, so the jobs table grows and slows until it is vacuumed.',
+    encoding !== 'UTF8' &&
+      `The database's encoding is ${String(encoding)}, not UTF8, so it may refuse some text.`,
+  ].filter((warning) => warning !== false);
+}

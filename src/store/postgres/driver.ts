@@ -1,0 +1,118 @@
+import type { Client, ClientConfig, Pool, PoolClient } from 'pg';
+import { messageOf } from '../../support/errors.js';
+import { loadDriver } from '../../support/packages.js';
+import type { Mode } from '../sql/engine.js';
+import type { Failure, ServerConnection, ServerDriver } from '../sql/server/driver.js';
+import type { Row, Sql } from '../sql/statement.js';
+import { numberPlaceholders } from './dialect.js';
+import { PLANNER_SETTINGS } from './schema.js';
+
+const CONNECT_TIMEOUT = 5000;
+
+/** Whatever parsers the application has given pg, values arrive as text. */
+const AS_TEXT = { getTypeParser: () => (value: string) => value } as ClientConfig['types'];
+
+// Settings last for the transaction only, as PgBouncer requires. The timeout frees the rows of a frozen process.
+const SETTINGS = [...PLANNER_SETTINGS, `idle_in_transaction_session_timeout = '60s'`]
+  .map((setting) => `; SET LOCAL ${setting}`)
+  .join('');
+const BEGIN_READ = `BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY${SETTINGS}`;
+const BEGIN_WRITE = `BEGIN ISOLATION LEVEL READ COMMITTED${SETTINGS}`;
+
+const FAILURES: [RegExp, Failure][] = [
+  // A serialization failure, a deadlock, a unique key that another commit claimed first.
+  [/^(40001|40P01|23505)$/, 'conflict'],
+  [/^(28|3D000)/, 'login'],
+  [/^(42P01|42883|3F000)$/, 'missing'],
+  // The connection, resources, a shutdown or timeout, a standby, an idle transaction, a lock timeout.
+  [/^(08|53|57|58|25006|25P03|55P03)/, 'unavailable'],
+];
+
+function ignore(): void {}
+
+export class PostgresDriver implements ServerDriver {
+  readonly #url: string | undefined;
+  #pool: Pool | undefined;
+
+  constructor(source: string | Pool) {
+    if (typeof source === 'string') this.#url = source;
+    else this.#pool = source;
+  }
+
+  async connect(): Promise<ServerConnection> {
+    return new PostgresConnection(await this.#openPool().connect());
+  }
+
+  /** A connection like the pool's, but outside it. */
+  newClient(): Client {
+    const pool = this.#openPool() as Pool & { Client: new (config: ClientConfig) => Client };
+    // The pool hides its password from a spread.
+    const { password } = pool.options;
+    return new pool.Client({
+      ...pool.options,
+      password,
+      keepAlive: true,
+      connectionTimeoutMillis: CONNECT_TIMEOUT,
+    });
+  }
+
+  classify(error: unknown): Failure {
+    const { severity, code = '' } = error as { severity?: string; code?: string };
+    const message = messageOf(error);
+    // Every connection of the pool was in use.
+    if (message === 'timeout exceeded when trying to connect') return 'conflict';
+    // The driver and PgBouncer give these no code of their own.
+    if (/^SASL|authentication failed|^no such (user|database)/.test(message)) return 'login';
+    if (severity === undefined) return 'unavailable';
+    return FAILURES.find(([codes]) => codes.test(code))?.[1] ?? 'refused';
+  }
+
+  async close(): Promise<void> {
+    if (this.#url) await this.#pool?.end();
+  }
+
+  #openPool(): Pool {
+    return (this.#pool ??= new (loadDriver<{ Pool: typeof Pool }>('pg', 'The PostgreSQL store').Pool)({
+      connectionString: this.#url,
+      fallback_application_name: 'drayq',
+      connectionTimeoutMillis: CONNECT_TIMEOUT,
+      allowExitOnIdle: true,
+      keepAlive: true,
+      keepAliveInitialDelayMillis: 10_000,
+    }).on('error', ignore));
+  }
+}
+
+class PostgresConnection implements ServerConnection {
+  readonly #client: PoolClient;
+
+  constructor(client: PoolClient) {
+    // The statement under way fails with the same error.
+    this.#client = client.on('error', ignore);
+  }
+
+  async begin(mode: Mode): Promise<boolean> {
+    if (mode === 'statement') return false;
+    await this.#client.query(mode === 'read' ? BEGIN_READ : BEGIN_WRITE);
+    return true;
+  }
+
+  async query(statement: Sql): Promise<Row[]> {
+    const { text, params } = numberPlaceholders(statement);
+    const result = await this.#client.query({
+      text,
+      values: params as unknown[],
+      rowMode: 'array',
+      types: AS_TEXT,
+    });
+    return result.command === 'SELECT' ? result.rows : [[result.rowCount]];
+  }
+
+  release(): void {
+    this.#client.off('error', ignore).release();
+  }
+
+  destroy(): void {
+    this.#client.release(true);
+  }
+}

@@ -1,0 +1,51 @@
+import type { Pool } from 'pg';
+import { DrayqError } from '../../support/errors.js';
+import type { Store } from '../contract.js';
+import { describeUrl, parseUrl } from '../sql/server/address.js';
+import { ServerEngine } from '../sql/server/engine.js';
+import { SqlStore } from '../sql/sql-store.js';
+import { postgresDialect } from './dialect.js';
+import { PostgresDriver } from './driver.js';
+import { notifications } from './notifications.js';
+
+/** A `Pool` of pg. */
+export interface PostgresPool {
+  connect(): Promise<unknown>;
+  readonly totalCount: number;
+}
+
+export type PostgresStoreOptions = {
+  /** Of the tables' names. By default the config's. */
+  prefix?: string | undefined;
+  /** By default the config's, or else the first of the connection's search path. */
+  schema?: string | undefined;
+} & (
+  | { url: string }
+  | {
+      /** The application's own pool. The store leaves it open. */
+      pool: PostgresPool;
+    }
+);
+
+/** Keeps jobs in PostgreSQL. `drayq migrate` makes its tables. */
+export function postgresStore(options: PostgresStoreOptions): Store {
+  const { url, pool, prefix, schema } = { url: undefined, pool: undefined, ...options };
+  if (pool ? url !== undefined || typeof pool.totalCount !== 'number' : typeof url !== 'string') {
+    throw new DrayqError(
+      'postgresStore needs either { url } with a postgres:// URL, or { pool } with a Pool of pg.',
+    );
+  }
+  if (url !== undefined) parseUrl(url, 'postgres://user:password@host:5432/database');
+  const description = url ? describeUrl(url) : "the application's PostgreSQL database";
+  return new SqlStore({
+    description,
+    settings: { prefix, schema },
+    dialect: postgresDialect,
+    engine(dialect) {
+      const driver = new PostgresDriver(url ?? (pool as Pool));
+      const channel = dialect.jobs.text.split('.').at(-1)!;
+      const news = notifications(channel, () => driver.newClient());
+      return new ServerEngine(dialect, description, driver, news);
+    },
+  });
+}

@@ -1,0 +1,37 @@
+import type { Mode } from '../engine.js';
+import type { Program, Row, Sql } from '../statement.js';
+
+export interface ServerConnection {
+  /** Starts a transaction if the mode needs one, and says whether it did. */
+  begin(mode: Mode): Promise<boolean>;
+  query(statement: Sql): Promise<Row[]>;
+  release(): void;
+  /** In place of `release`, for a connection in an unknown state. */
+  destroy(): void;
+}
+
+/**
+ * - `conflict`: nothing was written, and another try is likely to work.
+ * - `unavailable`: the server is out of reach, or cannot serve for now.
+ * - `login`: it does not accept the user, password or database.
+ * - `missing`: a table or function is not there.
+ * - `refused`: any other answer.
+ */
+export type Failure = 'conflict' | 'unavailable' | 'login' | 'missing' | 'refused';
+
+/** Runs a program of single statements. */
+export type Run = <Result>(program: () => Program<Result>) => Promise<Result>;
+
+export interface ServerDriver {
+  connect(): Promise<ServerConnection>;
+  classify(error: unknown): Failure;
+  close(): Promise<void>;
+}
+
+/** How news of queues travels between processes. It may be lost, since workers also look by themselves. */
+export interface NewsChannel {
+  /** The least time between two sends. */
+  readonly pause: number;
+  send(queues: readonly string[]): Sql;
+  listen(queues: readonly string[], wake: () => void, run: Run): () => void;
+}

@@ -1,0 +1,174 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { DrayqError, messageOf, StoreUnavailableError } from '../../../support/errors.js';
+import type { Dialect } from '../dialect.js';
+import type { Engine, Mode } from '../engine.js';
+import { checkFormat, missingTables, readFormat } from '../format.js';
+import { inTurn, raw, runAsync, type Program, type Row, type Sql } from '../statement.js';
+import { Announcer } from './announcer.js';
+import type { NewsChannel, Run, ServerConnection, ServerDriver } from './driver.js';
+import { Watchdog, type Call } from './watchdog.js';
+
+const MAX_TRIES = 20;
+const MAX_CLOSING_TIME = 1000;
+const COMMIT = raw('COMMIT');
+const ROLLBACK = raw('ROLLBACK');
+
+interface Attempt extends Call {
+  connection: ServerConnection | undefined;
+  isAborted: boolean;
+}
+
+/** Runs programs on a database server, through a pool. */
+export class ServerEngine implements Engine {
+  readonly #dialect: Dialect;
+  readonly #description: string;
+  readonly #driver: ServerDriver;
+  readonly #news: NewsChannel;
+  readonly #announcer: Announcer;
+  readonly #watchdog = new Watchdog(() => this.#attempt('statement', inTurn([raw('SELECT 1')])));
+  readonly #runStatements: Run = (program) => this.#run('statement', program);
+  #identity: Promise<string> | undefined;
+  #running = 0;
+  #onIdle: (() => void) | undefined;
+
+  constructor(dialect: Dialect, description: string, driver: ServerDriver, news: NewsChannel) {
+    this.#dialect = dialect;
+    this.#description = description;
+    this.#driver = driver;
+    this.#news = news;
+    this.#announcer = new Announcer(
+      (queues) => this.#runStatements(() => inTurn([news.send(queues)])),
+      news.pause,
+    );
+  }
+
+  async run<Result>(mode: Mode, program: () => Program<Result>): Promise<Result> {
+    this.#running++;
+    try {
+      if (mode !== 'migration') await this.identity();
+      return await this.#run(mode, program);
+    } finally {
+      if (--this.#running === 0) this.#onIdle?.();
+    }
+  }
+
+  identity(): Promise<string> {
+    return (this.#identity ??= this.#runStatements(() => readFormat(this.#dialect))
+      .then((format) => checkFormat(this.#dialect, format, this.#description))
+      .catch((error: unknown) => {
+        this.#identity = undefined;
+        throw error;
+      }));
+  }
+
+  announce(queues: Iterable<string>): void {
+    this.#announcer.announce(queues);
+  }
+
+  listen(queues: readonly string[], wake: () => void): () => void {
+    return this.#news.listen(queues, wake, this.#runStatements);
+  }
+
+  async close(): Promise<void> {
+    if (this.#running > 0) await new Promise<void>((resolve) => (this.#onIdle = resolve));
+    // A frozen server does not answer a goodbye either.
+    await new Promise<void>((resolve) => {
+      const timer = setTimeout(resolve, MAX_CLOSING_TIME);
+      const done = (): void => resolve(clearTimeout(timer));
+      this.#announcer
+        .flush()
+        .then(() => this.#driver.close())
+        .then(done, done);
+    });
+  }
+
+  async #run<Result>(mode: Mode, program: () => Program<Result>): Promise<Result> {
+    for (let tries = 1; ; tries++) {
+      try {
+        return await this.#attempt(mode, program());
+      } catch (error) {
+        if (error instanceof DrayqError) throw error;
+        if (this.#driver.classify(error) !== 'conflict' || tries === MAX_TRIES) throw this.#explain(error);
+        await sleep(Math.random() * tries * 5);
+      }
+    }
+  }
+
+  #attempt<Result>(mode: Mode, program: Program<Result>): Promise<Result> {
+    return new Promise((resolve, reject) => {
+      const attempt: Attempt = {
+        silence: 0,
+        isPatient: mode === 'migration',
+        connection: undefined,
+        isAborted: false,
+        abort: (seconds) => {
+          attempt.isAborted = true;
+          this.#letGo(attempt, false);
+          reject(new StoreUnavailableError(`${this.#description} has not answered for ${seconds} s.`));
+        },
+      };
+      this.#watchdog.watch(attempt);
+      this.#transact(attempt, mode, program).then(resolve, reject);
+    });
+  }
+
+  async #transact<Result>(attempt: Attempt, mode: Mode, program: Program<Result>): Promise<Result> {
+    const query = async (statement: Sql): Promise<Row[]> => {
+      if (!attempt.connection)
+        throw new StoreUnavailableError(`${this.#description} did not answer in time.`);
+      const rows = await attempt.connection.query(statement);
+      this.#watchdog.heard(attempt);
+      return rows;
+    };
+    let isOpen = false;
+    let isReusable = true;
+    try {
+      attempt.connection = await this.#driver.connect();
+      // Its caller has been told that it failed, so it must not start now.
+      if (attempt.isAborted) throw new StoreUnavailableError(`${this.#description} connected too late.`);
+      isReusable = false;
+      isOpen = await attempt.connection.begin(mode);
+      const result = await runAsync(program, query);
+      if (isOpen) await query(result === false ? ROLLBACK : COMMIT);
+      isReusable = true;
+      return result;
+    } catch (error) {
+      if (isOpen && (error instanceof DrayqError || this.#driver.classify(error) !== 'unavailable')) {
+        isReusable = await query(ROLLBACK).then(Boolean, () => false);
+      }
+      throw error;
+    } finally {
+      this.#letGo(attempt, isReusable);
+    }
+  }
+
+  #letGo(attempt: Attempt, isReusable: boolean): void {
+    const { connection } = attempt;
+    attempt.connection = undefined;
+    this.#watchdog.forget(attempt);
+    if (isReusable) connection?.release();
+    else connection?.destroy();
+  }
+
+  /** The driver's error is not kept as the cause, since it can quote the statement and so a job's data. */
+  #explain(error: unknown): DrayqError {
+    const message = messageOf(error).replace(/\.$/, '');
+    switch (this.#driver.classify(error)) {
+      case 'missing':
+        this.#identity = undefined;
+        return missingTables(this.#dialect, this.#description);
+      case 'login':
+        return new DrayqError(
+          `Cannot log in to ${this.#description}: ${message}. Check the user, password and database.`,
+        );
+      case 'refused':
+        return new DrayqError(`${this.#description} refused a statement: ${message}.`);
+      case 'conflict':
+        return new StoreUnavailableError(`${this.#description} is too busy: ${message}.`);
+      case 'unavailable':
+        return new StoreUnavailableError(
+          `Cannot reach ${this.#description}: ${message}. Check the address, and that the server is running.`,
+        );
+    }
+  }
+}

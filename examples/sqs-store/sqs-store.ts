@@ -1,0 +1,216 @@
+import { randomUUID } from 'node:crypto';
+import { S3, type S3ClientConfig } from '@aws-sdk/client-s3';
+import { SQS } from '@aws-sdk/client-sqs';
+import { StoreUnavailableError } from 'drayq/store';
+import type { Commit, Exchange, Exchanged, Listing, Read, Renewal, Snapshot, Store } from 'drayq/store';
+import type {
+  JobPatch,
+  JobRef,
+  ListedJob,
+  NewJob,
+  StoredJob,
+  StoreSettings,
+  Take,
+  TakenJob,
+} from 'drayq/store';
+import { Bucket } from './bucket.js';
+import { FailedList } from './failed-list.js';
+import { Messages, type Delivery, type Receipt } from './messages.js';
+
+export interface SqsStoreOptions {
+  /** An S3 bucket for failed jobs and large messages. */
+  bucket: string;
+  aws?: Pick<S3ClientConfig, 'region' | 'credentials' | 'forcePathStyle'> & { endpoint?: string };
+}
+
+/** A job that this process has taken. Its token is the receipt handle, and its lease the visibility timeout. */
+interface Hold {
+  job: StoredJob;
+  receipt: Receipt;
+  leaseEnd: number;
+}
+
+/** The core of the contract on Amazon SQS. A message cannot be edited, so a change sends a new one. */
+export class SqsStore implements Store {
+  readonly description = 'Amazon SQS';
+  readonly capabilities = [];
+  readonly #sqs: SQS;
+  readonly #s3: S3;
+  readonly #bucketName: string;
+  readonly #holds = new Map<string, Hold>();
+  #messages!: Messages;
+  #failed!: FailedList;
+
+  constructor({ bucket, aws }: SqsStoreOptions) {
+    // The SDK's own retries could send a job twice.
+    const requestHandler = { connectionTimeout: 4000, socketTimeout: 8000 };
+    this.#sqs = new SQS({ ...aws, requestHandler, maxAttempts: 1 });
+    this.#s3 = new S3({ ...aws, requestHandler, maxAttempts: 1 });
+    this.#bucketName = bucket;
+  }
+
+  configure({ prefix }: StoreSettings): void {
+    const bucket = new Bucket(this.#s3, this.#bucketName, prefix);
+    this.#messages = new Messages(this.#sqs, bucket, prefix);
+    this.#failed = new FailedList(bucket);
+  }
+
+  async add(jobs: readonly NewJob[]): Promise<ReadonlyMap<string, string>> {
+    await this.commit({ add: jobs });
+    return new Map();
+  }
+
+  exchange({ done, changes, take }: Exchange): Promise<Exchanged> {
+    return reaching(async () => {
+      await Promise.all(done.map((job) => this.#finish(job)));
+      for (const { job, set } of changes) {
+        const hold = this.#holdOf(job);
+        if (hold) await this.#change(hold.job, set);
+      }
+      const jobs = take ? await this.#take(take) : [];
+      return { now: Date.now(), jobs, nextAt: null, refused: false };
+    });
+  }
+
+  renew({ worker, lease }: Renewal): Promise<JobRef[]> {
+    return reaching(async () => {
+      const held: JobRef[] = [];
+      for (const hold of [...this.#holds.values()].filter(({ job }) => job.worker === worker)) {
+        const { id, queue, token } = hold.job;
+        const leaseEnd = Date.now() + lease;
+        if (!this.#holdOf(hold.job) || !(await this.#messages.hide(hold.receipt, lease))) continue;
+        hold.leaseEnd = leaseEnd;
+        held.push({ id, queue, token });
+      }
+      return held;
+    });
+  }
+
+  commit({ add = [], jobs = [] }: Commit): Promise<boolean> {
+    return reaching(async () => {
+      const current = await Promise.all(
+        jobs.map(async ({ job }) => this.#holdOf(job)?.job ?? this.#failed.find(job.id)),
+      );
+      if (jobs.some(({ job }, index) => current[index]?.token !== job.token)) return false;
+      await this.#messages.send(add.map(toStored));
+      await Promise.all(jobs.map(({ set }, index) => this.#change(current[index]!, set)));
+      return true;
+    });
+  }
+
+  read({ jobs: ids = [] }: Read): Promise<Snapshot> {
+    return reaching(async () => {
+      const jobs = await Promise.all(ids.map((id) => this.#failed.find(id)));
+      return { now: Date.now(), jobs, keys: [], records: [], groups: [], lanes: [] };
+    });
+  }
+
+  list(listing: Listing): Promise<ListedJob[]> {
+    return reaching(async () => (listing.state === 'failed' ? this.#failed.list(listing) : []));
+  }
+
+  queues(): Promise<string[]> {
+    return reaching(() => this.#messages.queues());
+  }
+
+  async close(): Promise<void> {
+    this.#sqs.destroy();
+    this.#s3.destroy();
+  }
+
+  async #take({ worker, queues, limit, lease }: Take): Promise<TakenJob[]> {
+    const jobs: TakenJob[] = [];
+    for (const queue of queues) {
+      while (jobs.length < limit) {
+        const leaseEnd = Date.now() + lease;
+        const deliveries = await this.#messages.receive(queue, limit - jobs.length, lease);
+        if (deliveries.length === 0) break;
+        for (const delivery of deliveries) {
+          if (delivery.job.at <= Date.now()) jobs.push(this.#hold(delivery, worker, leaseEnd));
+          else await this.#putOff(delivery);
+        }
+      }
+    }
+    return jobs;
+  }
+
+  #hold({ job, receipt, count }: Delivery, worker: string, leaseEnd: number): TakenJob {
+    const held: StoredJob = {
+      ...job,
+      state: 'running',
+      worker,
+      token: receipt.handle,
+      attempts: job.attempts + count,
+    };
+    this.#holds.set(job.id, { job: held, receipt, leaseEnd });
+    return { ...held, abandoned: count > 1 };
+  }
+
+  async #putOff({ job, receipt }: Delivery): Promise<void> {
+    await this.#messages.send([job]);
+    await this.#messages.delete(receipt);
+  }
+
+  // SQS does not say whether another worker has received a message since, so a lapsed lease counts as lost.
+  #holdOf({ id, token }: JobRef): Hold | undefined {
+    const hold = this.#holds.get(id);
+    if (hold && hold.leaseEnd > Date.now()) return hold.job.token === token ? hold : undefined;
+    this.#holds.delete(id);
+    return undefined;
+  }
+
+  async #finish({ id, queue, token }: JobRef): Promise<void> {
+    const hold = this.#holds.get(id);
+    const isHeld = hold && this.#holdOf(hold.job);
+    await this.#messages.delete(isHeld ? hold.receipt : { queue, handle: token });
+    this.#holds.delete(id);
+  }
+
+  /** The job is written to its new place before it leaves the old: a crash can repeat it, but not lose it. */
+  async #change(job: StoredJob, set: JobPatch | null): Promise<void> {
+    const hold = this.#holds.get(job.id);
+    const changed = set && { ...job, ...withoutUndefined(set) };
+    if (changed?.state === 'running') return void Object.assign(job, changed);
+
+    if (changed?.state === 'failed') {
+      await this.#failed.add({ ...changed, worker: null, token: set?.state ? randomUUID() : job.token });
+    } else if (changed) {
+      await this.#messages.send([changed]);
+    }
+    if (job.state === 'failed' && changed?.state !== 'failed') await this.#failed.delete(job);
+    if (hold?.job !== job) return;
+    await this.#messages.delete(hold.receipt);
+    if (this.#holds.get(job.id) === hold) this.#holds.delete(job.id);
+  }
+}
+
+function toStored({
+  id,
+  queue,
+  name,
+  data,
+  meta,
+  priority,
+  dueAt: due,
+  delay,
+  expiresIn,
+}: NewJob): StoredJob {
+  const createdAt = Date.now();
+  const dueAt = due ?? createdAt + delay;
+  const times = { at: dueAt, dueAt, createdAt, expiresAt: expiresIn === null ? null : dueAt + expiresIn };
+  const unheld = { state: 'pending', token: '', attempts: 0, worker: null, lane: null } as const;
+  return { id, queue, name, data, meta, priority, ...times, ...unheld };
+}
+
+function withoutUndefined(patch: JobPatch): Partial<StoredJob> {
+  return Object.fromEntries(Object.entries(patch).filter(([, value]) => value !== undefined));
+}
+
+/** Any request may fail after others have been applied, so every failure leaves the outcome open. */
+async function reaching<Result>(work: () => Promise<Result>): Promise<Result> {
+  try {
+    return await work();
+  } catch (cause) {
+    throw new StoreUnavailableError(`A request to AWS failed: ${String(cause)}`, { cause });
+  }
+}

@@ -44,7 +44,7 @@ export function encodeNewJobs(jobs: readonly NewJob[]): {
     previous = job;
     ids.push(job.id);
     const start = `${job.name}\0${encodeMeta(job.meta)}\0`;
-    if (isBulky(job)) contents.push(start, job.data);
+    if (isBulky(job)) contents.push(job.data, start);
     else contents.push(start + job.data);
   }
   return { ids, runs, contents };
@@ -58,7 +58,7 @@ function shareHeader(a: NewJob, b: NewJob): boolean {
     a.delay === b.delay &&
     a.expiresIn === b.expiresIn &&
     a.lane === b.lane &&
-    a.key === b.key &&
+    !(a.key || b.key) &&
     isBulky(a) === isBulky(b)
   );
 }

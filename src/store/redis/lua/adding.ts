@@ -1,14 +1,11 @@
 import { READING, WRITING } from './job-table.js';
 import { PRELUDE } from './prelude.js';
 
-/** Jobs come in runs that share a header. Their contents are the arguments after the first. */
+/**
+ * Jobs come in runs that share a header; one with a key is a run by itself. Their contents are the
+ * arguments after the first, each preceded by its data where that is kept apart.
+ */
 const ADDING = /* lua */ `
-local argument = 1
-local function nextArgument()
-  argument = argument + 1
-  return ARGV[argument]
-end
-
 local function setTimes(job, run, dueAt)
   job.state = run.lane ~= '' and 'parked' or dueAt > now and 'delayed' or 'pending'
   job.at, job.dueAt = encodeAt(run.lane ~= '' and now or dueAt), format('%d', dueAt)
@@ -24,54 +21,46 @@ local function replace(holder, run, dueAt, content, data)
   removeFromIndexes(holder)
   setTimes(holder, run, math.min(dueAt, holder.createdAt + run.replaceWithin))
   holder.token, holder.dataPlace = input.token, run.dataPlace
-  addToIndexes(holder)
+  addToIndexes(holder, { holder.id })
   local name = string.match(holder.text, '^%Z*', holder.start)
   gather('HSET', JOBS, holder.id, encodeHeader(holder) .. name .. sub(content, (string.find(content, '%z'))))
   if data then storeData(holder.id, data) else gather('HDEL', base .. 'data', holder.id) end
+  flush()
   announce(holder.queue)
 end
 
 -- The id of each duplicate, followed by its holder's.
 local function addJobs(ids, runs)
-  local stored, index = callAll('HMGET', JOBS, ids), 0
-  local duplicates, added, texts, queues = {}, {}, {}, {}
-  local function write()
-    callAll('HSET', JOBS, texts)
-    texts = {}
-    flush()
-  end
-
+  local stored, index, argument = callAll('HMGET', JOBS, ids), 0, 1
+  local duplicates, added, queues = {}, {}, {}
   for _, run in ipairs(runs) do
-    local dueAt = run.dueAt or now + run.delay
+    local dueAt, hasKey, hasDataApart = run.dueAt or now + run.delay, run.key ~= '', run.dataPlace ~= '-'
     setTimes(run, run, dueAt)
     run.token, run.attempts, run.createdAt = input.token, '0', format('%d', now)
-    local header = encodeHeader(run)
+    if hasKey and added[call('HGET', base .. 'unique', run.key)] then flush() end
+    local holder = hasKey and holderOf(run.key)
+    local header, newIds, texts = encodeHeader(run), {}, gathering('HSET', JOBS)
+    local size = #texts
     for _ = 1, run.size do
-      index = index + 1
-      local id, content = ids[index], nextArgument()
-      local data = run.dataPlace ~= '-' and nextArgument()
-      if not stored[index] and not added[id] then
-        if run.key ~= '' and added[call('HGET', base .. 'unique', run.key)] then write() end
-        local holder = run.key ~= '' and holderOf(run.key)
-        if holder then
-          append(duplicates, { id, holder.id })
-          if run.replaceWithin then
-            replace(holder, run, dueAt, content, data)
-            write()
-          end
-        else
-          run.id, added[id] = id, true
-          if run.key ~= '' then claimKey(run) end
-          if data then storeData(id, data) end
-          texts[#texts + 1] = id
-          texts[#texts + 1] = header .. content
-          addToIndexes(run)
-        end
+      index, argument = index + 1, argument + (hasDataApart and 2 or 1)
+      local id, content, data = ids[index], ARGV[argument], hasDataApart and ARGV[argument - 1]
+      if stored[index] or added[id] then -- It is skipped.
+      elseif holder then
+        append(duplicates, { id, holder.id })
+        if run.replaceWithin then replace(holder, run, dueAt, content, data) end
+      else
+        added[id], newIds[#newIds + 1] = true, id
+        texts[size + 1], texts[size + 2], size = id, header .. content, size + 2
+        if hasKey then claimKey(id, run.key) end
+        if data then storeData(id, data) end
       end
     end
-    if run.id then queues[run.queue] = true end
+    if newIds[1] then
+      addToIndexes(run, newIds)
+      queues[run.queue] = true
+    end
   end
-  write()
+  flush()
   for queue in pairs(queues) do
     call('SADD', base .. 'queues', queue)
     announce(queue)
@@ -102,7 +91,7 @@ for _, record in ipairs(input.records) do
   if record.value and record.isOwned and call('HEXISTS', JOBS, record.group) == 0 then return 0 end
 end
 
-applyChanges(jobs, input.changes.patches)
+applyChanges(input.changes, jobs)
 for _, record in ipairs(input.records) do
   if record.value ~= nil then
     local group, name = indexKey('records', record.group), record.group .. ' ' .. record.key

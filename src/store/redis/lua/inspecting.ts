@@ -38,7 +38,10 @@ local laneSizes, parked = {}, {}
 for i, lane in ipairs(input.lanes) do
   local positions = call('ZRANGEBYLEX', indexKey('lane', lane.lane), '-', '+', 'LIMIT', '0', lane.limit)
   laneSizes[i] = #positions
-  append(parked, positions)
+  append(parked, map(positions, idInRanked))
+end
+for i, text in ipairs(callAll('HMGET', JOBS, parked)) do
+  parked[i] = parked[i] .. ' ' .. sub(text, 1, (string.find(text, '\\0', 1, true)))
 end
 
 return {
@@ -51,7 +54,7 @@ return {
   map(input.records, function(record) return call('HGET', indexKey('records', record[1]), record[2]) end),
   map(input.groups, function(group) return call('HGETALL', indexKey('records', group)) end),
   laneSizes,
-  map(loadAt(parked, idInRanked), function(job) return job.id .. ' ' .. sub(job.text, 1, job.start - 1) end),
+  parked,
 }
 `;
 

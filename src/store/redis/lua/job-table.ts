@@ -28,6 +28,10 @@ local function decodeHold(hold)
   return tonumber(sub(hold, 1, 64)), token, worker, queue
 end
 
+local function tokenIn(hold)
+  return sub(hold, 65, string.find(hold, ' ', 65, true) - 1)
+end
+
 local function decodeJob(id, text, hold)
   local keyKind, dataPlace, state, token, rank, attempts, at, dueAt, createdAt, expiresAt, lane, key, queue, start =
     string.match(text, '^(.)(.) (%S*) (%S*) (%S*) (%S*) (%S*) (%S*) (%S*) (%S*) (%S*) (%S*) (%Z*)%z()')
@@ -37,7 +41,7 @@ local function decodeJob(id, text, hold)
     expiresAt = expiresAt, lane = lane, key = key, queue = queue,
   }
   if hold then
-    job.state, job.attempts, job.token = 'running', attempts + 1, string.match(hold, '^[^ ]*', 65)
+    job.state, job.attempts, job.token = 'running', attempts + 1, tokenIn(hold)
   end
   return job
 end
@@ -75,12 +79,17 @@ end
 export const WRITING = /* lua */ `
 local gathered, announced = {}, {}
 
-local function gather(command, key, first, second)
+local function gathering(command, key)
   local keys = gathered[command] or {}
   local args = keys[key] or {}
   gathered[command], keys[key] = keys, args
-  args[#args + 1] = first
-  args[#args + 1] = second
+  return args
+end
+
+local function gather(command, key, first, second)
+  local args = gathering(command, key)
+  local size = #args
+  args[size + 1], args[size + 2] = first, second
 end
 
 local function flush()
@@ -104,12 +113,19 @@ local function encodeHeader(job)
   }, ' ')
 end
 
-local function addToIndexes(job)
-  if job.state == 'running' then return end
-  local position = job.state == 'pending' and rankedPosition(job) or timedPosition(job)
-  gather('ZADD', indexKey(job.state, job.queue), '0', position)
+local function addPositions(key, before, ids, after)
+  local args = gathering('ZADD', key)
+  local size = #args
+  for i = 1, #ids do args[size + 2 * i - 1], args[size + 2 * i] = '0', before .. ids[i] .. after end
+end
+
+-- For jobs that differ in nothing but their ids.
+local function addToIndexes(job, ids)
+  local key = indexKey(job.state, job.queue)
+  if job.state == 'pending' then return addPositions(key, job.rank .. job.at, ids, '') end
+  addPositions(key, job.at, ids, ' ' .. job.rank)
   if job.state == 'parked' and job.lane ~= '' then
-    gather('ZADD', indexKey('lane', job.lane), '0', rankedPosition(job))
+    addPositions(indexKey('lane', job.lane), job.rank .. job.at, ids, '')
   end
 end
 
@@ -131,12 +147,13 @@ local function releaseKey(job)
   end
 end
 
-local function claimKey(job)
-  call('HSET', base .. 'unique', job.key, job.id)
-  gather('SADD', LINKED, job.id)
+local function claimKey(id, key)
+  call('HSET', base .. 'unique', key, id)
+  gather('SADD', LINKED, id)
 end
 
 local function deleteJobs(jobs)
+  if not jobs[1] then return end
   local ids = {}
   for i, job in ipairs(jobs) do
     ids[i] = job.id
@@ -166,28 +183,36 @@ local function patchJob(job, patch)
   if moves then removeFromIndexes(job) end
   if patch.key then releaseKey(job) end
   for field, value in pairs(patch) do job[field] = value end
-  if patch.key then claimKey(job) end
+  if patch.key then claimKey(job.id, job.key) end
   if patch.state then
     job.token = input.token
     if hasEnded(job) then releaseKey(job) else announce(job.queue) end
   end
-  if moves then addToIndexes(job) end
+  if moves then addToIndexes(job, { job.id }) end
   gather('HSET', JOBS, job.id, encodeHeader(job) .. content)
 end
 
--- Each job whose token is the one given, else false.
+-- Each job whose token is the one given, else false. A plain running job that is to go is not read, and is true.
 local function loadCurrent(changes)
-  local jobs = loadJobs(changes.ids)
-  for i, job in ipairs(jobs) do jobs[i] = job and job.token == changes.tokens[i] and job end
+  local ids, tokens, jobs, unread, places = changes.ids, changes.tokens, {}, {}, {}
+  local holds, linked = callAll('HMGET', HOLDS, ids), callAll('SMISMEMBER', LINKED, ids)
+  for i, hold in ipairs(holds) do
+    jobs[i] = hold and not changes.patches[i] and linked[i] == 0 and tokenIn(hold) == tokens[i]
+    if not jobs[i] then unread[#unread + 1], places[#places + 1] = ids[i], i end
+  end
+  for i, job in ipairs(loadJobs(unread)) do jobs[places[i]] = job and job.token == tokens[places[i]] and job end
   return jobs
 end
 
-local function applyChanges(jobs, patches)
-  local deleted = {}
+local function applyChanges(changes, jobs)
+  local deleted, plain, patches = {}, {}, changes.patches
   for i, job in ipairs(jobs) do
-    if job and not patches[i] then deleted[#deleted + 1] = job
+    if job == true then plain[#plain + 1] = changes.ids[i]
+    elseif job and not patches[i] then deleted[#deleted + 1] = job
     elseif job and next(patches[i]) then patchJob(job, patches[i]) end
   end
+  callAll('HDEL', HOLDS, plain)
+  callAll('HDEL', JOBS, plain)
   deleteJobs(deleted)
   flush()
 end

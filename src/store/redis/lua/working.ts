@@ -31,8 +31,8 @@ local function indexLapsed()
   return earliest
 end
 
-local function addPositions(key, positions)
-  for _, position in ipairs(positions) do gather('ZADD', key, '0', position) end
+local function insertAll(key, positions)
+  addPositions(key, '', positions, '')
   flush()
 end
 
@@ -41,7 +41,7 @@ local function promoteDue(timed, pending)
   if not due[1] then return end
   call('ZREMRANGEBYRANK', timed, '0', #due - 1)
   for i, position in ipairs(due) do due[i] = sub(position, -7) .. sub(position, 1, -9) end
-  addPositions(pending, due)
+  insertAll(pending, due)
 end
 
 local function popFirst(key, limit)
@@ -60,13 +60,13 @@ local function popReady(queue, limit, abandoned)
   promoteDue(delayed, pending)
   promoteDue(waiting, pending)
   local rivals = popFirst(lapsed, limit)
-  addPositions(pending, rivals)
+  insertAll(pending, rivals)
   local positions, losers = popFirst(pending, limit), {}
   for _, position in ipairs(rivals) do
     if call('ZREM', pending, position) == 1 then losers[#losers + 1] = position
     else abandoned[idInRanked(position)] = true end
   end
-  addPositions(lapsed, losers)
+  insertAll(lapsed, losers)
   return positions
 end
 
@@ -136,7 +136,7 @@ if done[1] then
     flush()
   end
 end
-if input.changes then applyChanges(loadCurrent(input.changes), input.changes.patches) end
+if input.changes then applyChanges(input.changes, loadCurrent(input.changes)) end
 
 if not take then return { now } end
 if take.group and call('HGET', indexKey('records', take.group), take.key) ~= take.value then return { now } end

@@ -1,0 +1,70 @@
+import { existsSync, readFileSync, statSync } from 'node:fs';
+import { dirname, isAbsolute, join, resolve } from 'node:path';
+import { pathToFileURL } from 'node:url';
+import { DrayqError } from '../support/errors.js';
+import { loadError } from './load-error.js';
+import { configIn, foldersUpFrom, projectRoot } from './project.js';
+import { readSettings, type Settings } from './settings.js';
+
+export interface Project {
+  settings: Settings;
+  root: string;
+}
+
+/** The working folder as it was typed. A deploy swaps a symlink in it, which process.cwd() has resolved. */
+export function workingFolder(): string {
+  const typed = process.env.PWD;
+  const isCurrent =
+    typed && isAbsolute(typed) && statSync(typed, { throwIfNoEntry: false })?.ino === statSync('.').ino;
+  return isCurrent ? typed : process.cwd();
+}
+
+/** The given config file, or the nearest one from the working folder upwards. */
+export function findConfig(given?: string): string {
+  if (given !== undefined) {
+    const path = resolve(workingFolder(), given);
+    if (statSync(path, { throwIfNoEntry: false })?.isFile()) return path;
+    throw new DrayqError(`There is no config file at ${path}. Check the path, or make one with: drayq init`);
+  }
+  const path = [...foldersUpFrom(workingFolder())].map(configIn).find(Boolean);
+  if (path) return path;
+  throw new DrayqError(
+    'There is no drayq.config.ts here or above. Make one with: drayq init, or name one with --config.',
+  );
+}
+
+/** Reads the project's `.env`, then its config. */
+export async function loadProject(configPath: string): Promise<Project> {
+  const root = projectRoot(dirname(configPath));
+  for (const folder of new Set([process.cwd(), root])) await loadEnv(join(folder, '.env'));
+  const { default: exported } = await importConfig(configPath).catch((error: unknown) => {
+    throw loadError(configPath, error);
+  });
+  // A compiled CommonJS config has its default export one level down.
+  const config = (exported as { default?: unknown } | undefined)?.default ?? exported;
+  if (config === undefined) {
+    throw new DrayqError(
+      `${configPath} has no default export. End it with: export default defineConfig({ … })`,
+    );
+  }
+  return { settings: readSettings(config), root };
+}
+
+async function loadEnv(path: string): Promise<void> {
+  if (!existsSync(path) || statSync(path).isDirectory()) return;
+  let text: string;
+  try {
+    text = new TextDecoder('utf-8', { fatal: true }).decode(readFileSync(path));
+    if (text.includes('\0')) throw new TypeError('NUL');
+  } catch (error) {
+    throw error instanceof TypeError ? new DrayqError(`${path} is not UTF-8 text. Save it as UTF-8.`) : error;
+  }
+  const { parse } = await import('dotenv');
+  for (const [name, value] of Object.entries(parse(text))) process.env[name] ??= value;
+}
+
+async function importConfig(path: string): Promise<{ default?: unknown }> {
+  if (!/\.[cm]?ts$/.test(path)) return (await import(pathToFileURL(path).href)) as { default?: unknown };
+  const { createJiti } = await import('jiti');
+  return createJiti(path, { tsconfigPaths: true, interopDefault: false }).import(path);
+}

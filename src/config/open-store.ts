@@ -1,0 +1,54 @@
+import { join, resolve } from 'node:path';
+import { fileURLToPath } from 'node:url';
+import type { Store } from '../store/contract.js';
+import { MemoryStore } from '../store/memory/memory-store.js';
+import { mysqlStore } from '../store/mysql/mysql-store.js';
+import { postgresStore } from '../store/postgres/postgres-store.js';
+import { redisStore } from '../store/redis/redis-store.js';
+import { sqliteStore } from '../store/sqlite/sqlite-store.js';
+import { DrayqError } from '../support/errors.js';
+import type { Settings } from './settings.js';
+
+const FORMS = 'Give sqlite:PATH, postgres://…, mysql://…, redis://… or memory:';
+
+/** The store or outbox that the config names. `root` is the project's folder, for relative paths. */
+export function openStore(settings: Settings, key: 'store' | 'outbox', root: () => string): Store {
+  const store = key in settings ? fromSetting(settings[key], key, root) : defaultStore(root);
+  store.configure?.({ prefix: settings.prefix, schema: settings.schema });
+  return store;
+}
+
+function defaultStore(root: () => string): Store {
+  if (process.env.NODE_ENV === 'production') {
+    throw new DrayqError(`config: store is left out, and in production it has no default. ${FORMS}`);
+  }
+  return sqliteStore({ path: join(root(), '.drayq', 'jobs.db') });
+}
+
+function fromSetting(value: unknown, key: string, root: () => string): Store {
+  if (typeof (value as Partial<Store> | null)?.exchange === 'function') return value as Store;
+  const url = typeof value === 'string' ? value.trim() : value;
+  if (!url) {
+    const state = url === '' ? 'empty' : String(url);
+    throw new DrayqError(
+      `config: ${key} is ${state}. Set the environment variable that it comes from. ${FORMS}`,
+    );
+  }
+  // The value is never shown, since it may hold a password.
+  if (typeof url !== 'string') throw new DrayqError(`config: ${key} is neither a URL nor a Store. ${FORMS}`);
+  const scheme = /^([a-z][\w+.-]*):/i.exec(url)?.[1]?.toLowerCase() ?? '';
+  if (url === 'memory' || /^(memory:\/*|(sqlite3?:\/*)?:memory:)$/i.test(url)) return new MemoryStore();
+  if (/^(sqlite3?|file)$/.test(scheme)) return sqliteStore({ path: resolve(root(), sqlitePath(url, key)) });
+  if (/^(postgres|postgresql|pg)$/.test(scheme)) return postgresStore({ url });
+  if (/^(mysql2?|mariadb)$/.test(scheme)) return mysqlStore({ url });
+  if (/^(redis|valkey)s?([+-]\w+)?$/.test(scheme)) return redisStore({ url });
+  throw new DrayqError(
+    `config: ${key} has ${scheme ? `the unknown scheme ${scheme}:` : 'no scheme'}. ${FORMS}`,
+  );
+}
+
+function sqlitePath(url: string, key: string): string {
+  const path = url.startsWith('file:///') ? fileURLToPath(url) : url.replace(/^\w+:(\/\/)?/, '');
+  if (!path) throw new DrayqError(`config: ${key} names no file. Give a path, as in sqlite:.drayq/jobs.db`);
+  return path;
+}

@@ -1,0 +1,30 @@
+import { existsSync } from 'node:fs';
+import { dirname, join, resolve } from 'node:path';
+
+const CONFIG_NAMES = ['ts', 'mts', 'js', 'mjs', 'cts', 'cjs'].map((extension) => `drayq.config.${extension}`);
+
+export function configIn(folder: string): string | undefined {
+  return CONFIG_NAMES.map((name) => join(folder, name)).find((path) => existsSync(path));
+}
+
+export function* foldersUpFrom(start: string): Generator<string> {
+  for (let folder = resolve(start); ; folder = dirname(folder)) {
+    yield folder;
+    if (folder === dirname(folder)) return;
+  }
+}
+
+/**
+ * The nearest folder with a config or a package.json, so that every process of a project finds the
+ * same SQLite file. A process that was started from outside is placed by its script.
+ */
+export function projectRoot(start = process.cwd()): string {
+  const folders = [
+    ...foldersUpFrom(start),
+    ...(process.argv[1] ? foldersUpFrom(dirname(process.argv[1])) : []),
+  ];
+  const isRoot = (folder: string): boolean =>
+    !folder.includes('node_modules') &&
+    (configIn(folder) !== undefined || existsSync(join(folder, 'package.json')));
+  return folders.find(isRoot) ?? start;
+}

@@ -1,0 +1,70 @@
+import { isJob } from '../job/define-job.js';
+import type { Job } from '../job/definition.js';
+import type { JobSpec } from '../job/spec.js';
+import { DrayqError } from '../support/errors.js';
+import { isObject } from '../support/options.js';
+import type { Settings } from './settings.js';
+
+/** A declaration and its implementation are one job, and the implementation stands for both. */
+export function byName(jobs: readonly Job[]): Map<string, Job> {
+  const registry = new Map<string, Job>();
+  for (const job of jobs) {
+    const other = registry.get(job.name) ?? job;
+    const handlersDiffer = other['~handle'] && job['~handle'] && other['~handle'] !== job['~handle'];
+    if (other['~spec'] !== job['~spec'] || handlersDiffer) {
+      throw new DrayqError(`config: two different jobs are named ${job.name}. Rename one of them.`);
+    }
+    registry.set(job.name, job['~handle'] ? job : other);
+  }
+  const specs = [...registry.values()].map((job) => job['~spec']);
+  checkShared(specs, 'rateLimit', 'per', (spec) => spec.rateLimit?.per);
+  checkShared(
+    specs,
+    'concurrency',
+    'max and ordered',
+    ({ concurrency }) => `${concurrency?.max} ${!concurrency?.ordered}`,
+  );
+  return registry;
+}
+
+function checkShared(
+  specs: readonly JobSpec[],
+  option: 'rateLimit' | 'concurrency',
+  keys: string,
+  termsOf: (spec: JobSpec) => unknown,
+): void {
+  const first = new Map<string, JobSpec>();
+  for (const spec of specs) {
+    const name = spec[option]?.name;
+    if (name === undefined) continue;
+    const other = first.get(name) ?? spec;
+    if (termsOf(other) !== termsOf(spec)) {
+      throw new DrayqError(
+        `config: ${other.name} and ${spec.name} share the ${option} ${name}. Give them the same ${keys}.`,
+      );
+    }
+    first.set(name, other);
+  }
+}
+
+/** The config's jobs by name, with those that only its schedule names. */
+export async function loadJobs({ jobs, schedule }: Settings): Promise<Map<string, Job>> {
+  const listed = typeof jobs === 'function' ? jobsIn(await jobs(), 3) : jobs;
+  if (typeof jobs === 'function' && listed.length === 0) {
+    throw new DrayqError(
+      'config: jobs() gave no jobs. Return a list of jobs, or import a module that exports them.',
+    );
+  }
+  const names = new Set(listed.map((job) => job.name));
+  const scheduled = schedule
+    .map((entry) => entry.job)
+    .filter((job) => job['~handle'] && !names.has(job.name));
+  return byName([...listed, ...scheduled]);
+}
+
+/** A module may export jobs one by one, in lists, or under its default. */
+function jobsIn(value: unknown, depth: number): Job[] {
+  if (isJob(value)) return [value];
+  if (depth === 0 || !(Array.isArray(value) || isObject(value))) return [];
+  return Object.values(value).flatMap((member) => jobsIn(member, depth - 1));
+}

@@ -1,0 +1,103 @@
+import type { MaybePromise } from '../support/async.js';
+import type { Duration } from '../support/duration.js';
+import type { Logger } from '../support/logger.js';
+import type { Job } from './definition.js';
+import type { Failure, JobFailedError } from './errors.js';
+import type { Snooze } from './snooze.js';
+import type { Register } from '../entries/index.js';
+
+export type Services = Register extends { services: infer Registered } ? Registered : Record<string, unknown>;
+
+export interface RunningJob {
+  id: string;
+  name: string;
+  queue: string;
+  /** Starts at 1. */
+  attempt: number;
+  dueAt: Date;
+}
+
+export interface PushOptions {
+  /** A whole number; higher starts first. */
+  priority?: number;
+}
+
+/** Data may be left out where the job needs none. */
+export type PushArguments<Input> = undefined extends Input
+  ? [data?: Input, options?: PushOptions]
+  : Record<string, never> extends Input
+    ? [data?: Input, options?: PushOptions]
+    : [data: Input, options?: PushOptions];
+
+export interface Pusher {
+  /** Resolves with the job's id once the store has it. */
+  push<Input>(job: Job<Input>, ...rest: PushArguments<NoInfer<Input>>): Promise<string>;
+  /** Pushes a job that falls due after a wait, or at a date. */
+  later<Input>(
+    wait: Duration | Date,
+    job: Job<Input>,
+    ...rest: PushArguments<NoInfer<Input>>
+  ): Promise<string>;
+  /** Pushes one job for each item, all or none. Resolves with their ids, in order. */
+  pushMany<Input>(job: Job<Input>, items: Iterable<NoInfer<Input>>, options?: PushOptions): Promise<string[]>;
+  /** Pushes to this queue, whichever the job names. */
+  on(queue: string): Pusher;
+}
+
+export type Settled<Result> =
+  { status: 'fulfilled'; value: Result } | { status: 'rejected'; reason: JobFailedError };
+
+/** Steps keep a job's progress: the handler is replayed from the top, and finished steps answer at once. */
+export interface Step {
+  /** Runs `work` and keeps what it returns, which has to be plain JSON. */
+  run<Result>(name: string, work: () => MaybePromise<Result>): Promise<Result>;
+  /** Pauses the job without holding a worker. */
+  sleep(name: string, wait: Duration | Date): Promise<void>;
+  /** Pauses until `queue.signal(id, name, value)`, and gives the value; undefined after the timeout. */
+  waitFor<Value = unknown>(name: string, options: { timeout: Duration | Date }): Promise<Value | undefined>;
+  waitFor<Value = unknown>(name: string): Promise<Value>;
+  /** Pushes another job, and pauses until its result is there. */
+  call<Input, Result>(
+    name: string,
+    job: Job<Input, Result>,
+    ...rest: PushArguments<NoInfer<Input>>
+  ): Promise<Result>;
+  /** Pushes a job for each item and pauses until all have ended. Throws if any has failed. */
+  all<Input, Result>(
+    name: string,
+    job: Job<Input, Result>,
+    items: Iterable<NoInfer<Input>>,
+    options?: PushOptions,
+  ): Promise<Result[]>;
+  /** Like `all`, but reports each job's outcome. */
+  allSettled<Input, Result>(
+    name: string,
+    job: Job<Input, Result>,
+    items: Iterable<NoInfer<Input>>,
+    options?: PushOptions,
+  ): Promise<Settled<Result>[]>;
+}
+
+export interface JobContext {
+  readonly job: RunningJob;
+  /** Aborts on a timeout, a lost lease, a cancel, and when the grace of a shutdown runs out. */
+  readonly signal: AbortSignal;
+  readonly log: Logger;
+  readonly services: Services;
+  readonly queue: import('../queue/queue.js').Queue;
+  readonly step: Step;
+  /** Reports plain JSON for `find` and the dashboard. It need not be awaited. */
+  readonly progress: (value: unknown) => Promise<void>;
+  /** `return snooze('30s')` puts the job back without using a try. `rateLimit` holds back its whole key too. */
+  readonly snooze: (wait: Duration | Date, options?: { rateLimit?: boolean }) => Snooze;
+}
+
+/** `job` is the job that was given up on. */
+export interface FailedContext
+  extends Pick<JobContext, 'job' | 'signal' | 'log' | 'services' | 'queue'>, Failure {}
+
+/** Wraps each try. `next` runs the rest of it, with other services if they are given. */
+export type Middleware = (
+  context: JobContext,
+  next: (scope?: { services: Services }) => Promise<unknown>,
+) => MaybePromise<unknown>;

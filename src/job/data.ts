@@ -1,0 +1,77 @@
+import type { StandardSchemaV1 } from '@standard-schema/spec';
+import { andThen, type MaybePromise } from '../support/async.js';
+import { DrayqError } from '../support/errors.js';
+import { cut } from '../support/text.js';
+import { formatPath, isPlainObject, toPlainJson } from './plain-json.js';
+import { findUnknownField, pathOf } from './unknown-fields.js';
+
+/** What the handler of a job without `data` gets. */
+export type NoData = Record<string, never>;
+
+/** Gives a job's data a type without a check at run time. It still has to be plain JSON. */
+export function unchecked<Data>(): StandardSchemaV1<Data> {
+  return { '~standard': { version: 1, vendor: 'drayq', validate: (value) => ({ value: value as Data }) } };
+}
+
+export const noData: StandardSchemaV1<NoData | undefined, NoData> = {
+  '~standard': {
+    version: 1,
+    vendor: 'drayq',
+    validate: (value) =>
+      isPlainObject(value) && Object.keys(value).length === 0
+        ? { value: {} }
+        : { issues: [{ message: 'This job takes no data. Push it without, or give it a data schema' }] },
+  },
+};
+
+export interface CheckedData {
+  /** What is stored: the value as it was pushed, or nothing where it was undefined. */
+  text: string;
+  input: unknown;
+  output: unknown;
+}
+
+/** Checks data at a push. `where` names it in a message, as in `send-invoice: data`. */
+export function checkData(
+  schema: StandardSchemaV1,
+  data: unknown,
+  maxBytes: number,
+  where: string,
+): MaybePromise<CheckedData> {
+  if (data === undefined) {
+    return andThen(schema['~standard'].validate(undefined), (result) =>
+      result.issues
+        ? checkData(schema, {}, maxBytes, where)
+        : { text: '', input: data, output: result.value },
+    );
+  }
+  const { text, value: input } = toPlainJson(data, maxBytes, where);
+  return andThen(schema['~standard'].validate(input), (result) => {
+    if (result.issues) throw new DrayqError(describeIssues(result.issues, where));
+    return andThen(findUnknownField(schema, input, result.value), (path) => {
+      if (!path) return { text, input, output: result.value };
+      throw new DrayqError(
+        `${where}${formatPath(path)} is not in the job's schema. Remove it, or add it to the schema.`,
+      );
+    });
+  });
+}
+
+export function parseData(text: string): unknown {
+  return text === '' ? undefined : JSON.parse(text);
+}
+
+/** For showing: text that is not JSON is given as it is. */
+export function parseDataOrKeep(text: string): unknown {
+  try {
+    return parseData(text);
+  } catch {
+    return text;
+  }
+}
+
+export function describeIssues(issues: readonly StandardSchemaV1.Issue[], where: string): string {
+  const shown = issues.slice(0, 3).map((issue) => `${formatPath(pathOf(issue))}: ${cut(issue.message, 200)}`);
+  const more = issues.length > shown.length ? `, and ${issues.length - shown.length} more` : '';
+  return `${where}${shown.join('; data')}${more}.`;
+}

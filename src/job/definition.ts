@@ -1,0 +1,62 @@
+import type { StandardSchemaV1 } from '@standard-schema/spec';
+import type { Duration } from '../support/duration.js';
+import type { FailedContext, JobContext } from './context.js';
+import type { Backoff } from './retry.js';
+import type { Snooze } from './snooze.js';
+import type { JobSpec } from './spec.js';
+
+export type Handler<Data, Returned> = (data: Data, context: JobContext) => Returned;
+
+/** What a job gives its parent and `result`, for a handler that returns this. */
+export type ResultOf<Returned> = Exclude<Awaited<Returned>, Snooze>;
+
+type KeyOf<Data> = (data: Data) => string | number;
+
+export interface JobOptions<Input, Data> {
+  /** What is stored, so it has to stay the same while jobs wait. */
+  name: string;
+  /** Any Standard Schema, or `unchecked<T>()`. Left out, the job takes no data. */
+  data?: StandardSchemaV1<Input, Data>;
+  /** Its queue when the push names none. */
+  queue?: string;
+  retry?: {
+    /** Starts in all. */
+    tries?: number | 'unlimited' | `${number}`;
+    backoff?: Backoff;
+    /** No retry starts later than this after the first start. */
+    for?: Duration;
+  };
+  /** The limit for one try. Null lifts an inherited one. */
+  timeout?: Duration | null;
+  /** A job not started this long after it fell due fails as `expired`. */
+  expires?: Duration;
+  /** A push whose key is held stores nothing, and answers with the holder's id. */
+  unique?: { until: 'started' | 'finished'; key?: KeyOf<Data> };
+  /** How long a completed job and its result are kept. By default it is deleted. */
+  keep?: Duration;
+  /** Runs, as a job of its own, when this one is given up on. */
+  onFailed?: (data: Data, context: FailedContext) => unknown;
+  /** A whole number; higher starts first. */
+  priority?: number;
+  /** At most `max` starts in any span of `per`, for each key. Jobs with the same `name` share it. */
+  rateLimit?: { max: number | ((data: Data) => number); per: Duration; key?: KeyOf<Data>; name?: string };
+  /** At most `max` running for each key. `ordered` runs them in the order stored. */
+  concurrency?: { max: number; key?: KeyOf<Data>; name?: string; ordered?: boolean };
+  /** Pushes collapse into one job with the latest data, `wait` after the last. */
+  debounce?: { wait: Duration; maxWait?: Duration; key?: KeyOf<Data> };
+}
+
+/** A job that is pushed with `Input` and ends with `Result`. */
+export interface Job<Input = never, Result = unknown> {
+  readonly name: string;
+  /** Drayq's own view of the definition. */
+  readonly '~spec': JobSpec;
+  readonly '~handle': Handler<unknown, unknown> | undefined;
+  /** Never set: it carries the types. */
+  readonly '~types'?: (input: Input) => Result;
+}
+
+/** A job without a handler, which an application can push without importing what the handler needs. */
+export interface JobDeclaration<Input, Data> extends Job<Input> {
+  implement<Returned>(handle: Handler<Data, Returned>): Job<Input, ResultOf<Returned>>;
+}

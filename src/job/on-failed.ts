@@ -1,0 +1,26 @@
+import { digest } from '../support/text.js';
+import type { FailedContext, JobContext } from './context.js';
+import { parseDataOrKeep } from './data.js';
+import type { JobMeta } from './meta.js';
+import type { JobSpec } from './spec.js';
+
+/** The job that runs another's `onFailed`. The comma keeps it apart from any name of the application's. */
+export function onFailedName(name: string): string {
+  return `${name.length <= 90 ? name : digest(name)}, onFailed`;
+}
+
+/** Runs `onFailed`. Where the data is what made the job fail, it is given as it was stored. */
+export async function runOnFailed(
+  spec: JobSpec,
+  stored: string,
+  meta: JobMeta,
+  context: JobContext,
+): Promise<unknown> {
+  const { id, attempts, dueAt, reason, error } = meta.givenUp!;
+  const input = parseDataOrKeep(stored);
+  const checked = await spec.data['~standard'].validate(input);
+  const { signal, log, services, queue } = context;
+  const job = { id, name: spec.name, queue: context.job.queue, attempt: attempts, dueAt: new Date(dueAt) };
+  const failed: FailedContext = { job, reason, error, signal, log, services, queue };
+  return spec.onFailed?.(checked.issues ? input : checked.value, failed);
+}

@@ -1,0 +1,95 @@
+import { readMeta } from '../job/meta.js';
+import { planGates, type Grant } from '../limits/gates.js';
+import { planFanIn } from '../steps/fan-in.js';
+import type { Store } from '../store/contract.js';
+import { hasEnded } from '../store/jobs.js';
+import { Reading, stepAside, tryPlan, type Plan } from './draft.js';
+import { isCompletion, toJobPatch, type Transition } from './transition.js';
+
+/** After this many conflicts a batch is halved, so that one contested job does not hold up the rest. */
+const CONFLICTS_BEFORE_SPLIT = 3;
+
+/**
+ * Applies transitions together with what follows from them for limits and parents. Answers with those
+ * that applied: one whose job has moved on since it was seen is dropped. Safe to repeat after an error.
+ */
+export async function settle(
+  store: Store,
+  transitions: readonly Transition[],
+  grants: readonly Grant[] = [],
+): Promise<Transition[]> {
+  // A child's ending writes to its parent, so the parent's own move has to come first.
+  const ids = new Set(transitions.map(({ job }) => job.id));
+  const comesLater = ({ meta }: Transition): boolean => meta.parent !== undefined && ids.has(meta.parent.id);
+  if (transitions.some(comesLater)) {
+    return inTurn(
+      store,
+      transitions.filter((each) => !comesLater(each)),
+      transitions.filter(comesLater),
+      grants,
+    );
+  }
+
+  let batch = [...transitions];
+  for (let conflicts = 1; !(await tryPlan(store, planOf(batch, grants))); conflicts++) {
+    batch = await stillValid(store, batch);
+    await stepAside(conflicts);
+    if (conflicts >= CONFLICTS_BEFORE_SPLIT && batch.length > 1) {
+      return inTurn(store, batch.splice(0, batch.length >> 1), batch, grants);
+    }
+  }
+  return batch;
+}
+
+async function inTurn(
+  store: Store,
+  first: Transition[],
+  second: Transition[],
+  grants: readonly Grant[],
+): Promise<Transition[]> {
+  return [...(await settle(store, first, grants)), ...(await settle(store, second))];
+}
+
+function planOf(transitions: readonly Transition[], grants: readonly Grant[]): Plan<void> {
+  return (reading) => {
+    const consequences = [planGates(transitions, grants, reading), planFanIn(transitions, reading)];
+    return (draft) => {
+      for (const { job, set, add = [], records = [] } of transitions) {
+        draft.change(job, toJobPatch(set));
+        for (const added of add) draft.add.push(added);
+        for (const record of records) draft.write(record);
+      }
+      for (const apply of consequences) apply(draft);
+    };
+  };
+}
+
+async function stillValid(store: Store, transitions: readonly Transition[]): Promise<Transition[]> {
+  const reading = new Reading();
+  const checks = transitions.map((transition) => ({
+    transition,
+    current: reading.job(transition.job.id),
+    holder: transition.set?.key ? reading.key(transition.set.key) : () => null,
+    expected: (transition.otherwise ? transition.records! : []).map((record) => ({
+      record,
+      value: reading.record(record),
+    })),
+  }));
+  await reading.load(store);
+
+  const claimed = new Set<string>();
+  return checks.flatMap(({ transition, current, holder, expected }): Transition | [] => {
+    const job = current();
+    const key = transition.set?.key;
+    if (!job || holder() || (key && claimed.has(key))) return [];
+    if (key) claimed.add(key);
+    if (job.token === transition.job.token) {
+      const valid = expected.every(({ record, value }) => record.expect === value())
+        ? transition
+        : transition.otherwise!;
+      return { ...valid, job };
+    }
+    // Done is done, whoever holds the job now.
+    return isCompletion(transition) && !hasEnded(job) ? { ...transition, job, meta: readMeta(job) } : [];
+  });
+}

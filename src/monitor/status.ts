@@ -1,0 +1,47 @@
+import type { Backend } from '../queue/backend.js';
+import { readControl } from '../queue/control.js';
+import { Inspector, type Counts } from '../queue/inspector.js';
+import type { JobState } from '../queue/job-info.js';
+import { oldestDue } from '../queue/listing.js';
+import { liveWorkers } from './presence.js';
+
+export interface QueueStatus extends Record<JobState, number> {
+  queue: string;
+  /** Milliseconds that its oldest due job has waited. */
+  oldestDue: number | null;
+  workers: number;
+  paused: boolean;
+  /** It has jobs to run and no worker. */
+  unserved: boolean;
+}
+
+const NO_JOBS = { pending: 0, delayed: 0, waiting: 0, running: 0, failed: 0, completed: 0 };
+
+/** Every queue that has jobs or workers, or is paused. `counted` saves counting again, which is the slow part. */
+export async function readStatus(backend: Backend, counted?: Counts): Promise<QueueStatus[]> {
+  const store = backend.storeFor('status', 'records');
+  const [counts, workers, { paused }, { now }] = await Promise.all([
+    counted ?? new Inspector(backend).counts(),
+    liveWorkers(store),
+    readControl(store),
+    store.read({}),
+  ]);
+  const names = [
+    ...new Set([...Object.keys(counts), ...workers.flatMap(({ queues }) => queues), ...paused]),
+  ].sort();
+  return Promise.all(
+    names.map(async (queue) => {
+      const count = Object.hasOwn(counts, queue) ? counts[queue]! : NO_JOBS;
+      const serving = workers.filter((worker) => worker.queues.includes(queue) && !worker.stopping).length;
+      const since = await oldestDue(store, queue, now);
+      return {
+        queue,
+        ...count,
+        oldestDue: since === null ? null : now - since,
+        workers: serving,
+        paused: paused.includes(queue),
+        unserved: serving === 0 && count.pending + count.delayed + count.waiting > 0,
+      };
+    }),
+  );
+}

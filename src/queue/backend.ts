@@ -1,0 +1,86 @@
+import { openStore } from '../config/open-store.js';
+import { projectRoot } from '../config/project.js';
+import type { Settings } from '../config/settings.js';
+import type { JobSpec } from '../job/spec.js';
+import { ALL_CAPABILITIES, type Capability, type Store } from '../store/contract.js';
+import { DrayqError } from '../support/errors.js';
+import { defaultLogger, type Logger } from '../support/logger.js';
+import type { PushSettings } from './prepare.js';
+import { SharedWrites } from './shared-writes.js';
+
+const NEEDS: readonly [option: keyof JobSpec, capability: Capability][] = [
+  ['unique', 'unique'],
+  ['debounce', 'unique'],
+  ['keep', 'inspect'],
+  ['priority', 'order'],
+  ['rateLimit', 'lanes'],
+  ['concurrency', 'lanes'],
+];
+
+export interface BackendOptions {
+  /** The project's folder, where it is known. */
+  root?: string;
+  /** Milliseconds that pass as the store's clock does. */
+  elapsed?: () => number;
+}
+
+/** What all parts of one queue share: its settings, and its store, opened at first use. */
+export class Backend implements PushSettings {
+  readonly settings: Settings;
+  readonly queue: string;
+  readonly maxDataSize: number;
+  readonly elapsed: () => number;
+  readonly writes = new SharedWrites(() => this.store);
+  readonly #root: () => string;
+  #store: Store | undefined;
+  #outbox: Store | undefined;
+  #logger: Promise<Logger> | undefined;
+
+  constructor(settings: Settings, { root, elapsed = () => performance.now() }: BackendOptions = {}) {
+    this.settings = settings;
+    this.queue = settings.queue;
+    this.maxDataSize = settings.maxDataSize;
+    this.elapsed = elapsed;
+    this.#root = () => root ?? projectRoot();
+  }
+
+  get store(): Store {
+    return (this.#store ??= openStore(this.settings, 'store', this.#root));
+  }
+
+  get outbox(): Store | undefined {
+    return 'outbox' in this.settings
+      ? (this.#outbox ??= openStore(this.settings, 'outbox', this.#root))
+      : undefined;
+  }
+
+  logger(): Promise<Logger> {
+    return (this.#logger ??= this.settings.logger ? Promise.resolve(this.settings.logger) : defaultLogger());
+  }
+
+  has(capability: Capability): boolean {
+    return this.store.capabilities.includes(capability);
+  }
+
+  /** The store, if it can do what the feature needs. */
+  storeFor(feature: string, capability: Capability): Store {
+    if (this.has(capability)) return this.store;
+    throw new DrayqError(
+      `${feature} needs a store with the ${capability} capability, which ${this.store.description} lacks. Do without it, or use another store.`,
+    );
+  }
+
+  checkSupport(job: JobSpec): void {
+    if (this.store.capabilities.length >= ALL_CAPABILITIES.length) return;
+    for (const [option, capability] of NEEDS)
+      if (job[option]) this.storeFor(`${job.name}: ${option}`, capability);
+  }
+
+  /** A later use opens the stores again. */
+  async close(): Promise<void> {
+    await this.writes.flush();
+    const stores = [this.#store, this.#outbox];
+    this.#store = this.#outbox = undefined;
+    await Promise.all(stores.map(async (store) => store?.close()));
+  }
+}

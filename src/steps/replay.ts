@@ -1,0 +1,148 @@
+import { setImmediate as nextTurn } from 'node:timers/promises';
+import { PermanentError } from '../job/errors.js';
+import type { NewJob } from '../store/jobs.js';
+import type { RecordChange } from '../store/records.js';
+import { never } from '../support/async.js';
+import { DrayqError } from '../support/errors.js';
+import { text } from '../support/options.js';
+import { show } from '../support/text.js';
+import { stepKey, stepRecord, type Journal, type StepState } from './records.js';
+
+/** What a paused job waits for. It stays paused only while `unchanged` is so. */
+export interface Wait {
+  step: string;
+  until: number | null;
+  unchanged?: RecordChange;
+}
+
+/** What steps need of the worker that runs their job. */
+export interface StepHost {
+  readonly jobId: string;
+  readonly jobName: string;
+  readJournal(): Promise<Journal>;
+  /** On the store's clock: `now` is never ahead of it, and `after` never behind. */
+  now(): number;
+  after(delay: number): number;
+  /** Writes while the job is held, and never settles if it is not. Progress gives the job its tries afresh. */
+  save(records: RecordChange[], options: { add?: NewJob[]; isProgress: boolean }): Promise<void>;
+  /** These end the try without the handler's knowledge. */
+  pause(waits: Wait[]): void;
+  fail(error: Error): void;
+}
+
+/** Thrown inside a step, it ends the job where no `catch` of the handler's can hide it. */
+export class StepMistake extends Error {}
+
+/** Turns a refusal into a `StepMistake`. */
+export async function checked<Value>(check: () => Value): Promise<Awaited<Value>> {
+  try {
+    return await check();
+  } catch (error) {
+    throw error instanceof DrayqError ? new StepMistake(error.message) : error;
+  }
+}
+
+export class Paused {
+  readonly wait: Wait;
+
+  constructor(wait: Wait) {
+    this.wait = wait;
+  }
+}
+
+export interface StepScope<State> {
+  /** Names the step in a message. */
+  where: string;
+  key: string;
+  journal: Journal;
+  /** What an earlier try kept. */
+  kept: State | undefined;
+  /** Keeps the step. `done` marks it finished. */
+  keep(
+    state: Omit<State, 'name' | 'kind' | 'order'>,
+    also?: { records: RecordChange[]; add: NewJob[] },
+  ): Promise<State>;
+}
+
+/** One pass through a handler's steps: their names, their records, and when to pause. */
+export class Replay {
+  readonly #host: StepHost;
+  readonly #names = new Set<string>();
+  readonly #waits: Wait[] = [];
+  #journal: Promise<Journal> | undefined;
+  #active = 0;
+  #ended = false;
+
+  constructor(host: StepHost) {
+    this.#host = host;
+  }
+
+  async enter<Kind extends StepState['kind'], Result>(
+    name: string,
+    kind: Kind,
+    body: (scope: StepScope<StepState & { kind: Kind }>) => Promise<Result | Paused>,
+  ): Promise<Result> {
+    if (this.#ended) return never();
+    this.#active++;
+    try {
+      const result = await body(await this.#open(name, kind));
+      if (!(result instanceof Paused)) return result;
+      this.#waits.push(result.wait);
+    } catch (error) {
+      if (!(error instanceof StepMistake)) throw error;
+      this.#ended = true;
+      this.#host.fail(new PermanentError(error.message));
+    } finally {
+      this.#active--;
+      if (this.#waits.length > 0) void this.#pauseWhenQuiet();
+    }
+    return never();
+  }
+
+  async #open<Kind extends StepState['kind']>(
+    name: string,
+    kind: Kind,
+  ): Promise<StepScope<StepState & { kind: Kind }>> {
+    const { jobId, jobName } = this.#host;
+    const where = `${jobName}: step ${show(name)}`;
+    const order = this.#names.size;
+    if (this.#names.has(name))
+      throw new StepMistake(`${where} comes twice. Give each step its own name, such as one with an index.`);
+    this.#names.add(name);
+    await checked(() => text(name, `${jobName}: a step's name`));
+
+    const journal = await (this.#journal ??= this.#host.readJournal());
+    const kept = journal.step(name);
+    if (kept && kept.kind !== kind) {
+      throw new StepMistake(
+        `${where} was kept by step.${kept.kind} and is now step.${kind}. Give the new step a new name.`,
+      );
+    }
+    const key = stepKey(name);
+    return {
+      where,
+      key,
+      journal,
+      kept: kept as (StepState & { kind: Kind }) | undefined,
+      keep: async (state, { records, add } = { records: [], add: [] }) => {
+        const step = { ...state, name, kind, order } as StepState & { kind: Kind };
+        // Children are added only along with the step's first record, so never twice.
+        const record = {
+          ...stepRecord(jobId, key),
+          value: JSON.stringify(step),
+          ...(add.length > 0 && { expect: null }),
+        };
+        await this.#host.save([record, ...records], { add, isProgress: step.done === true });
+        return step;
+      },
+    };
+  }
+
+  /** Steps that run side by side get to finish, and to start their successors, before the job pauses. */
+  async #pauseWhenQuiet(): Promise<void> {
+    await nextTurn();
+    if (this.#active > 0 || this.#ended) return;
+    this.#ended = true;
+    this.#host.pause(this.#waits);
+  }
+}

@@ -1,0 +1,130 @@
+import type { PushOptions, Settled, Step } from '../job/context.js';
+import { job as readJob } from '../job/define-job.js';
+import type { Job } from '../job/definition.js';
+import { JobFailedError } from '../job/errors.js';
+import { toPlainJson } from '../job/plain-json.js';
+import { itemsOf, prepareMany, withNotices, type PushSettings } from '../queue/prepare.js';
+import { when, type When } from '../support/duration.js';
+import { idInSeries, newId } from '../support/ids.js';
+import { object } from '../support/options.js';
+import { isFailure, signalRecord, tallyRecord, type ChildrenState, type Tally } from './records.js';
+import { checked, Paused, Replay, StepMistake, type StepHost, type StepScope } from './replay.js';
+
+const readWaitOptions = object({ timeout: when });
+
+export function createStep(host: StepHost, settings: PushSettings): Step {
+  const replay = new Replay(host);
+  const timeOf = ({ delay, dueAt }: When): number => dueAt ?? (delay > 0 ? host.after(delay) : host.now());
+
+  async function pushChildren(
+    { where, key, keep }: StepScope<ChildrenState>,
+    job: Job,
+    items: Iterable<unknown>,
+    options: PushOptions | undefined,
+  ): Promise<ChildrenState> {
+    const { name, unique, debounce } = (await checked(() => readJob(job, `${where}: the job`)))['~spec'];
+    if (unique || debounce) {
+      const option = unique ? 'unique' : 'debounce';
+      throw new StepMistake(
+        `${where}: ${name} has ${option}, so a push of it may store no job to wait for. Use a job without.`,
+      );
+    }
+    const series = newId();
+    const parent = { id: host.jobId, step: key };
+    const children = await checked(() =>
+      prepareMany(settings, job, itemsOf(items, where), {
+        options,
+        parent,
+        idOf: (index) => idInSeries(series, index),
+        where,
+      }),
+    );
+    const tally = {
+      ...tallyRecord(host.jobId, key),
+      value: JSON.stringify({ open: children.length, pages: 0 } satisfies Tally),
+    };
+    return keep(
+      { job: name, series, count: children.length },
+      { records: [tally], add: withNotices(children) },
+    );
+  }
+
+  function settledChildren<Result>(
+    kind: 'call' | 'all',
+    name: string,
+    job: Job,
+    items: Iterable<unknown>,
+    options?: PushOptions,
+  ): Promise<Settled<Result>[]> {
+    return replay.enter(name, kind, async (scope) => {
+      const { key, where, journal, kept, keep } = scope as StepScope<ChildrenState>;
+      const step = kept ?? (await pushChildren(scope as StepScope<ChildrenState>, job, items, options));
+      if ((kept ? journal.tally(name).open : step.count) > 0) {
+        const tally = tallyRecord(host.jobId, key);
+        return new Paused({ step: key, until: null, unchanged: { ...tally, expect: journal.raw(tally) } });
+      }
+      if (!step.done) await keep({ ...step, done: true });
+      return journal.endings(step).map((ending, index): Settled<Result> => {
+        if (!isFailure(ending)) return { status: 'fulfilled', value: ending?.value as Result };
+        const id = idInSeries(step.series, index);
+        return { status: 'rejected', reason: new JobFailedError(`${where}: ${step.job} ${id}`, id, ending) };
+      });
+    });
+  }
+
+  return {
+    run: <Result>(name: string, work: () => Result | Promise<Result>) =>
+      replay.enter(name, 'run', async ({ where, kept, keep }) => {
+        if (kept) return kept.value as Result;
+        const result = await work();
+        const value =
+          result === undefined
+            ? undefined
+            : (await checked(() => toPlainJson(result, settings.maxDataSize, `${where}: result`))).value;
+        await keep({ value, done: true });
+        return value as Result;
+      }),
+
+    sleep: (name, wait) =>
+      replay.enter(name, 'sleep', async ({ where, key, kept, keep }) => {
+        const step =
+          kept ?? (await keep({ until: timeOf(await checked(() => when(wait, `${where}: the wait`))) }));
+        if (step.until > host.now()) return new Paused({ step: key, until: step.until });
+        if (!step.done) await keep({ ...step, done: true });
+        return undefined;
+      }),
+
+    waitFor: <Value>(name: string, options: object = {}) =>
+      replay.enter(name, 'waitFor', async ({ where, key, journal, kept, keep }) => {
+        if (kept?.done) return kept.value as Value;
+        const { timeout } = await checked(() => readWaitOptions(options, `${where}:`));
+        const { until } = kept ?? (await keep({ until: timeout ? timeOf(timeout) : null }));
+        const signal = journal.signal(name);
+        if (!signal && (until === null || until > host.now())) {
+          return new Paused({
+            step: key,
+            until,
+            unchanged: { ...signalRecord(host.jobId, key), expect: null },
+          });
+        }
+        // Kept even on a timeout, so that a signal that comes later does not change the past.
+        await keep({ until, value: signal?.value, done: true });
+        return signal?.value as Value;
+      }),
+
+    call: async <Result>(name: string, job: Job, ...[data, options]: [unknown?, PushOptions?]) =>
+      valuesOf(await settledChildren<Result>('call', name, job, [data], options))[0]!,
+
+    all: async (name, job, items, options) =>
+      valuesOf(await settledChildren('all', name, job, items, options)),
+
+    allSettled: (name, job, items, options) => settledChildren('all', name, job, items, options),
+  };
+}
+
+function valuesOf<Result>(outcomes: Settled<Result>[]): Result[] {
+  return outcomes.map((outcome) => {
+    if (outcome.status === 'rejected') throw outcome.reason;
+    return outcome.value;
+  });
+}

@@ -1,0 +1,99 @@
+import { isObject, refuse, type Reader } from './options.js';
+
+const SECOND = 1000;
+const MINUTE = 60 * SECOND;
+const HOUR = 60 * MINUTE;
+const DAY = 24 * HOUR;
+const WEEK = 7 * DAY;
+export const LONGEST_DURATION = 5200 * WEEK;
+
+// prettier-ignore
+const UNITS = {
+  ms: 1, msec: 1, msecs: 1, millisecond: 1, milliseconds: 1,
+  s: SECOND, sec: SECOND, secs: SECOND, second: SECOND, seconds: SECOND,
+  m: MINUTE, min: MINUTE, mins: MINUTE, minute: MINUTE, minutes: MINUTE,
+  h: HOUR, hr: HOUR, hrs: HOUR, hour: HOUR, hours: HOUR,
+  d: DAY, day: DAY, days: DAY,
+  w: WEEK, week: WEEK, weeks: WEEK,
+};
+
+/** A length of time with its unit: `'250ms'`, `'5 minutes'`, `'1h 30m'`, `'P1D'` or `{ seconds: 10 }`. */
+export type Duration =
+  | 0
+  | (string & {})
+  | Partial<Record<'weeks' | 'days' | 'hours' | 'minutes' | 'seconds' | 'milliseconds', number>>;
+
+const AMOUNT = String.raw`(\d+(?:\.\d+)?)`;
+const WORDS = new RegExp(String.raw`^(?:${AMOUNT}\s*[a-z]+\s*)+$`, 'i');
+const ISO = new RegExp(
+  `^P(?=.)(?:${AMOUNT}W)?(?:${AMOUNT}D)?(?:T(?=.)(?:${AMOUNT}H)?(?:${AMOUNT}M)?(?:${AMOUNT}S)?)?$`,
+  'i',
+);
+
+/** In milliseconds. */
+export const duration: Reader<number> = (value, where) => {
+  if (value === 0 || value === '0') return 0;
+  const bare = typeof value === 'number' || typeof value === 'string' ? String(value).trim() : '';
+  if (/^\d+(\.\d+)?$/.test(bare))
+    refuse(where, value, `A duration needs its unit: write '${bare}s' or '${bare}ms'.`);
+  const total = Math.round(typeof value === 'string' ? fromText(value.trim()) : fromParts(value));
+  if (Number.isNaN(total)) {
+    refuse(
+      where,
+      value,
+      "Give a duration such as '250ms', '10s', '5 minutes', 'P1D' or { hours: 2 }. The largest unit is the week.",
+    );
+  }
+  return total <= LONGEST_DURATION ? total : refuse(where, value, 'Give a duration of at most 5200 weeks.');
+};
+
+export const positiveDuration: Reader<number> = (value, where) =>
+  duration(value, where) || refuse(where, value, 'Give a duration longer than 0.');
+
+/** A time to wait, or the time to wait until. */
+export type When = { delay: number; dueAt: null } | { delay: 0; dueAt: number };
+
+export const when: Reader<When> = (value, where) => {
+  if (Object.prototype.toString.call(value) !== '[object Date]')
+    return { delay: duration(value, where), dueAt: null };
+  const dueAt = Number(value);
+  const fits = dueAt >= 0 && dueAt <= Date.now() + LONGEST_DURATION;
+  return fits
+    ? { delay: 0, dueAt }
+    : refuse(where, value, 'Give a valid date, after 1970 and within 5200 weeks.');
+};
+
+function fromText(text: string): number {
+  if (text.length > 100) return NaN;
+  const iso = ISO.exec(text);
+  if (iso) return sum([...'wdhms'].map((unit, index) => [unit, Number(iso[index + 1] ?? 0)]));
+  // A lone capital M means months to some and minutes to others.
+  if (!WORDS.test(text) || /\d\s*M(?![a-zA-Z])/.test(text)) return NaN;
+  const parts = [...text.toLowerCase().matchAll(/([\d.]+)\s*([a-z]+)/g)];
+  return sum(parts.map(([, amount, unit]) => [unit!, Number(amount)]));
+}
+
+function fromParts(value: unknown): number {
+  const parts = isObject(value) ? Object.entries(value).filter(([, amount]) => amount !== undefined) : [];
+  return parts.length > 0 ? sum(parts) : NaN;
+}
+
+function sum(parts: [unit: string, amount: unknown][]): number {
+  let total = 0;
+  for (const [unit, amount] of parts) {
+    total += typeof amount === 'number' && amount >= 0 ? amount * UNITS[unit as keyof typeof UNITS] : NaN;
+  }
+  return total;
+}
+
+/** The two largest units of a time in milliseconds, as in `1m 30s`. */
+export function formatDuration(milliseconds: number): string {
+  const parts: string[] = [];
+  let rest = Math.round(milliseconds);
+  for (const unit of ['d', 'h', 'm', 's', 'ms'] as const) {
+    const amount = Math.floor(rest / UNITS[unit]);
+    rest -= amount * UNITS[unit];
+    if (amount > 0 || parts.length > 0) parts.push(amount > 0 ? `${amount}${unit}` : '');
+  }
+  return parts.slice(0, 2).join(' ').trim() || '0s';
+}

@@ -1,0 +1,35 @@
+import { randomBytes } from 'node:crypto';
+
+const BASE = 36;
+const COUNTER_LIMIT = BASE ** 3;
+const PAIRS = Array.from({ length: BASE ** 2 }, (_, value) => value.toString(BASE).padStart(2, '0'));
+
+let origin: string | undefined;
+let lastTime = 0;
+let timeText = '';
+let counter = 0;
+
+/** A unique id. Ids sort by time, and strictly by creation within a process, even if its clock steps back. */
+export function newId(): string {
+  origin ??= randomBytes(8).readBigUInt64BE().toString(BASE).padStart(10, '0').slice(-10);
+  const now = Date.now();
+  if (now > lastTime || ++counter === COUNTER_LIMIT) {
+    lastTime = Math.max(now, lastTime + 1);
+    timeText = lastTime.toString(BASE).padStart(9, '0');
+    counter = 0;
+  }
+  return timeText + PAIRS[Math.floor(counter / BASE)]! + PAIRS[counter % BASE]![1] + origin;
+}
+
+/** Ids in a series need not be kept: the series' own id and a count are enough. */
+export function idInSeries(series: string, index: number): string {
+  return `${series}.${index.toString(BASE).padStart(4, '0')}`;
+}
+
+export function indexInSeries(id: string): number {
+  return parseInt(id.slice(id.lastIndexOf('.') + 1), BASE);
+}
+
+export function couldBeId(text: string): boolean {
+  return /^[0-9a-z][0-9a-z.-]{0,63}$/.test(text);
+}

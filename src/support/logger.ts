@@ -1,0 +1,41 @@
+import { styleText } from 'node:util';
+import { printable } from './text.js';
+
+export interface LogMethod {
+  (message: string, ...values: unknown[]): void;
+  (fields: object, message?: string, ...values: unknown[]): void;
+}
+
+/** The part of pino that drayq uses. */
+export interface Logger {
+  debug: LogMethod;
+  info: LogMethod;
+  warn: LogMethod;
+  error: LogMethod;
+  child(fields: Record<string, unknown>): Logger;
+}
+
+interface Line {
+  level: number;
+  time: number;
+  msg?: string;
+  err?: { stack?: string };
+}
+
+/** Readable on a terminal, JSON lines elsewhere. Loaded late, since a process that only pushes never logs. */
+export async function defaultLogger(): Promise<Logger> {
+  const { default: pino } = await import('pino');
+  const format = process.stdout.isTTY ? (json: string) => readable(JSON.parse(json) as Line) : String;
+  const write = (json: string): void => void process.stdout.write(format(json));
+  return pino<never, boolean>({ base: { pid: process.pid } }, { write });
+}
+
+function readable({ level, time, msg = '', err, ...fields }: Line): string {
+  const details = Object.entries(fields)
+    .filter(([key]) => key !== 'pid')
+    .map(([key, value]) => ` ${key}=${typeof value === 'string' ? value : JSON.stringify(value)}`);
+  const colour = level >= 50 ? 'red' : level >= 40 ? 'yellow' : 'reset';
+  const clock = styleText('dim', new Date(time).toTimeString().slice(0, 8));
+  const stack = err?.stack ? `${printable(err.stack).replace(/^/gm, '    ')}\n` : '';
+  return `${clock} ${styleText(colour, printable(msg))}${styleText('dim', printable(details.join('')))}\n${stack}`;
+}

@@ -1,0 +1,117 @@
+import type { Config } from '../config/config.js';
+import { selectGroups } from '../config/groups.js';
+import { readSettings } from '../config/settings.js';
+import type { Pusher } from '../job/context.js';
+import { parseData } from '../job/data.js';
+import { job as readJob } from '../job/define-job.js';
+import type { Job } from '../job/definition.js';
+import { Backend } from '../queue/backend.js';
+import { queueNames } from '../queue/listing.js';
+import type { PreparedJob } from '../queue/prepare.js';
+import { StoreQueue, type Queue } from '../queue/queue.js';
+import { MemoryStore } from '../store/memory/memory-store.js';
+import { duration, type Duration } from '../support/duration.js';
+import { refuse } from '../support/options.js';
+import { Runtime } from '../worker/runtime.js';
+import { Shift } from '../worker/shift.js';
+import { quietLogger } from './quiet-logger.js';
+
+export interface TestQueue extends Queue {
+  /** The data of each push of this job that stored one, oldest first, whether or not it has run. */
+  pushed<Input>(job: Job<Input>): Input[];
+  /** Moves the clock. Nothing runs until `drain`. */
+  advance(by: Duration): Promise<void>;
+  /** Runs all that is due, and what that makes due, through the real worker. Resolves with how many tries ran. */
+  drain(): Promise<{ ran: number }>;
+  /** The queue's time. */
+  now(): Date;
+}
+
+export interface TestQueueOptions {
+  /** Where the clock stands at first. Default the present. */
+  now?: Date;
+}
+
+/** A queue for tests: the config's jobs and settings on a memory store, with a clock that stands still. */
+export function createTestQueue(config: Config = {}, { now = new Date() }: TestQueueOptions = {}): TestQueue {
+  if (!(Number(now) > 0)) refuse('createTestQueue: now', now, 'Give a valid Date.');
+  const clock = { time: Number(now) };
+  const settings = { logger: quietLogger, ...readSettings(config), store: new MemoryStore(() => clock.time) };
+  delete settings.outbox;
+  return new StillQueue(new Backend(settings, { elapsed: () => clock.time }), clock);
+}
+
+class StillQueue extends StoreQueue implements TestQueue {
+  readonly #clock: { time: number };
+  readonly #pushes: PreparedJob[];
+  #runtime: Promise<Runtime> | undefined;
+
+  constructor(backend: Backend, clock: { time: number }) {
+    const pushes: PreparedJob[] = [];
+    super(backend, {
+      async write(jobs) {
+        const ids = await backend.writes.write(jobs);
+        for (const [index, job] of jobs.entries())
+          if (ids[index] === job.id || job.key?.replaceWithin) pushes.push(job);
+        return ids;
+      },
+    });
+    this.#clock = clock;
+    this.#pushes = pushes;
+  }
+
+  pushed<Input>(job: Job<Input>): Input[] {
+    const { name } = readJob(job, 'pushed: the job');
+    return this.#pushes.filter((push) => push.name === name).map((push) => parseData(push.data) as Input);
+  }
+
+  now(): Date {
+    return new Date(this.#clock.time);
+  }
+
+  async advance(by: Duration): Promise<void> {
+    const span = duration(by, 'advance: the time');
+    // The schedule has to have started before time passes, for the ticks in that time to count.
+    if (this.backend.settings.schedule.length > 0) await (await this.#start()).scheduler.tick();
+    this.#clock.time += span;
+    await this.backend.store.sweep?.();
+  }
+
+  async drain(): Promise<{ ran: number }> {
+    const { settings, store, writes } = this.backend;
+    const runtime = await this.#start();
+    await writes.flush();
+    await runtime.scheduler.tick();
+    let ran = 0;
+    for (
+      let served = -1, queues: string[];
+      (queues = await queueNames(store)).length > served;
+      served = queues.length
+    ) {
+      const groups = selectGroups(settings, {});
+      const others = queues.filter((queue) => !groups.some((group) => group.queues.includes(queue)));
+      if (others.length > 0) groups.push(...selectGroups(settings, { queues: others }));
+      ran += await new Shift(runtime, groups, { stopWhenEmpty: true }).ended;
+    }
+    return { ran };
+  }
+
+  /** Any transaction will do: the push happens at once. */
+  within(): Pusher {
+    return this;
+  }
+
+  override async close(): Promise<void> {
+    await super.close();
+    await (await this.#runtime)?.disposeServices();
+    this.#runtime = undefined;
+  }
+
+  #start(): Promise<Runtime> {
+    return (this.#runtime ??= Runtime.load(this).then(async (runtime) => {
+      await runtime.connect();
+      await runtime.makeServices();
+      return runtime;
+    }));
+  }
+}

@@ -1,0 +1,115 @@
+import type { Middleware } from '../job/context.js';
+import { TimedOutError } from '../job/errors.js';
+import { isSnooze } from '../job/snooze.js';
+import { isTracing, traceTry } from '../monitor/tracing.js';
+import { deferred, isPromise, startTimer } from '../support/async.js';
+import { formatDuration } from '../support/duration.js';
+import { Context } from './context.js';
+import { noteFirstStart } from './handler-writes.js';
+import type { Run } from './run.js';
+import type { Runtime } from './runtime.js';
+import { Pause } from './verdicts.js';
+
+/** Called once, when the handler and its middleware have ended. */
+export type Ended = (run: Run, hasThrown: boolean, value: unknown) => void;
+
+/** A first start that is over sooner than this is not worth a write of its own. */
+const NOTE_START_AFTER = 100;
+
+/** Runs one try of a job, with its timeout, middleware and span. Past its timeout it is in `timedOut`. */
+export function attempt(run: Run, runtime: Runtime, ended: Ended, timedOut: Set<Run>): void {
+  const { timeout, retryFor } = run.route!.policy;
+  const stopTimeout = timeout === null ? undefined : startTimeout(run, timeout, timedOut);
+  const needsNote = retryFor !== undefined && run.meta.firstStart === undefined;
+  const stopNote = needsNote ? startTimer(NOTE_START_AFTER, () => noteFirstStart(run, runtime)) : undefined;
+
+  let hasEnded = false;
+  const end = (hasThrown: boolean, value: unknown): void => {
+    if (hasEnded) return;
+    hasEnded = true;
+    stopTimeout?.();
+    stopNote?.();
+    if (run.writes) void run.writes.then(() => ended(run, hasThrown, value));
+    else ended(run, hasThrown, value);
+  };
+  const resolve = (result: unknown): void => end(false, result);
+  const reject = (error: unknown): void => end(true, error);
+
+  const context = new Context(run, runtime, runtime.services);
+  const { middleware } = runtime.backend.settings;
+  if (isTracing())
+    traceTry(context.job, run.meta.trace, () => throughMiddleware(run, context, middleware)).then(
+      resolve,
+      reject,
+    );
+  else if (middleware.length > 0) throughMiddleware(run, context, middleware).then(resolve, reject);
+  else callHandler(run, context, resolve, reject);
+}
+
+function callHandler(run: Run, context: Context, resolve: Run['resolve'], reject: Run['reject']): void {
+  run.resolve = resolve;
+  run.reject = reject;
+  try {
+    const result = run.route!.handle(run, context);
+    // Promise.resolve, because a thenable such as a query builder may call back in odd ways.
+    if (isPromise(result)) Promise.resolve(result).then(resolve, reject);
+    else resolve(result);
+  } catch (error) {
+    reject(error);
+  }
+}
+
+/** The result is the handler's whatever the middleware returns, unless that is a snooze. */
+async function throughMiddleware(
+  run: Run,
+  context: Context,
+  middleware: readonly Middleware[],
+): Promise<unknown> {
+  let handled: Promise<unknown> | undefined;
+  let isHandled = false;
+  const call = async (index: number, scope: Context): Promise<unknown> => {
+    const wrap = middleware[index];
+    if (wrap) {
+      return wrap(scope, (own) => {
+        const rest = call(index + 1, own ? Context.scoped(scope, own.services) : scope);
+        rest.catch(() => {});
+        return rest;
+      });
+    }
+    if (handled) throw new Error('A middleware called next() twice. A try runs its handler once.');
+    const { promise, resolve, reject } = deferred<unknown>();
+    handled = promise;
+    callHandler(run, scope, resolve, reject);
+    const result = await promise.finally(() => (isHandled = true));
+    return result instanceof Pause ? undefined : result;
+  };
+
+  let wasAwaited: boolean;
+  let returned: unknown;
+  try {
+    returned = await call(0, context);
+  } finally {
+    wasAwaited = isHandled;
+    // The try lasts as long as its handler, even under a middleware that does not wait for it.
+    await handled?.catch(() => {});
+  }
+  if (isSnooze(returned)) return returned;
+  // An error that a middleware has seen and not passed on is dealt with.
+  return wasAwaited ? handled!.catch(() => undefined) : handled;
+}
+
+/** The timer cannot fire while the handler blocks, so the time is checked again when it is stopped. */
+function startTimeout(run: Run, timeout: number, timedOut: Set<Run>): () => void {
+  const deadline = performance.now() + timeout;
+  const expire = (): void =>
+    run.abort('timed-out', new TimedOutError(`The try took longer than ${formatDuration(timeout)}.`));
+  const cancel = startTimer(timeout, () => {
+    timedOut.add(run);
+    expire();
+  });
+  return () => {
+    cancel();
+    timedOut.delete(run);
+    if (performance.now() > deadline) expire();
+  };
+}

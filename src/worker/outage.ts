@@ -1,0 +1,41 @@
+import { messageOf, StoreUnavailableError } from '../support/errors.js';
+import type { Logger } from '../support/logger.js';
+
+/** Logs trouble with the store once, however many loops keep meeting it. */
+export class Outage {
+  readonly #log: Logger;
+  readonly #logged = new Map<string, number>();
+  #isDown = false;
+
+  constructor(log: Logger) {
+    this.#log = log;
+  }
+
+  get isDown(): boolean {
+    return this.#isDown;
+  }
+
+  readonly report = (error: unknown): void => {
+    const message = messageOf(error);
+    if (error instanceof StoreUnavailableError) {
+      if (!this.#isDown) this.#log.warn(`Waiting for the store. ${message}`);
+      this.#isDown = true;
+    } else {
+      this.rarely(message, () => this.#log.error(`The store refused a call. ${message}`));
+    }
+  };
+
+  recovered(): void {
+    if (this.#isDown) this.#log.info('The store is back.');
+    this.#isDown = false;
+  }
+
+  /** At most once a minute for each subject. */
+  rarely(subject: string, log: () => void): void {
+    const now = performance.now();
+    if (now - (this.#logged.get(subject) ?? -Infinity) < 60_000) return;
+    if (this.#logged.size > 1000) this.#logged.clear();
+    this.#logged.set(subject, now);
+    log();
+  }
+}

@@ -1,0 +1,140 @@
+import type { Transition } from '../lifecycle/transition.js';
+import { admit } from '../limits/admit.js';
+import { activityOf } from '../monitor/activity.js';
+import { isPromise } from '../support/async.js';
+import { attempt, type Ended } from './attempt.js';
+import { Isolation, isSuspect } from './isolation.js';
+import type { Outcomes } from './outcomes.js';
+import type { Run } from './run.js';
+import type { Runtime } from './runtime.js';
+import { Screening, unstarted } from './screening.js';
+import { Verdicts } from './verdicts.js';
+
+/** Follows tries from outside the event loop, for a worker under a parent. */
+export interface TryWatcher {
+  started(run: Run): void;
+  ended(run: Run): void;
+}
+
+export interface SlotOptions {
+  concurrency: number;
+  outcomes: Outcomes;
+  watcher: TryWatcher | undefined;
+  /** There is something for the worker's loop to do. */
+  notify(): void;
+}
+
+/** Takes jobs from their take to their outcome, up to the worker's concurrency at a time. */
+export class Slots {
+  readonly running = new Set<Run>();
+  /** Tries started. */
+  ran = 0;
+  readonly #runtime: Runtime;
+  readonly #options: SlotOptions;
+  readonly #verdicts: Verdicts;
+  readonly #screening: Screening;
+  readonly #isolation = new Isolation();
+  readonly #awaitingRate: Run[] = [];
+  readonly #timedOut = new Set<Run>();
+
+  constructor(runtime: Runtime, options: SlotOptions) {
+    this.#runtime = runtime;
+    this.#options = options;
+    this.#verdicts = new Verdicts(runtime);
+    this.#screening = new Screening(runtime, this.#verdicts);
+  }
+
+  get free(): number {
+    const free = this.#options.concurrency - this.running.size;
+    // A parent ends a process whose job outstays its timeout, and new jobs would die with it.
+    if (free <= 0 || (this.#options.watcher && this.#timedOut.size > 0)) return 0;
+    return this.#isolation.room(free, this.running, this.#now);
+  }
+
+  get awaitsRate(): boolean {
+    return this.#awaitingRate.length > 0;
+  }
+
+  /** `now` is the time of the take. */
+  fill(runs: readonly Run[], now: number): void {
+    const admitsSuspects = this.#isolation.admits(runs, this.running.size);
+    for (const run of runs) {
+      this.running.add(run);
+      const instead = !admitsSuspects && isSuspect(run) ? unstarted(run) : this.#screening.check(run, now);
+      if (isPromise(instead)) void instead.then((verdict) => this.#proceed(run, verdict));
+      else this.#proceed(run, instead);
+    }
+  }
+
+  giveBack(runs: readonly Run[]): void {
+    for (const run of runs) this.#finish(run, unstarted(run));
+  }
+
+  /** Starts the jobs that their rate limits have room for, and puts the others off. */
+  async askRateLimits(): Promise<void> {
+    const runs = this.#awaitingRate.slice();
+    const { retryAt, grants } = await admit(
+      this.#runtime.store,
+      runs.map((run) => run.limits!.rate!),
+    );
+    this.#awaitingRate.splice(0, runs.length);
+    for (const [index, run] of runs.entries()) {
+      const at = retryAt[index]!;
+      if (at === null) this.#start(run);
+      else this.#finish(run, unstarted(run, { state: 'waiting', at }));
+    }
+    this.#options.outcomes.confirm(
+      runs.filter((_, index) => retryAt[index] === null),
+      grants,
+    );
+  }
+
+  interrupt(): void {
+    const reason = new Error('The worker was stopped before the job had finished.');
+    for (const run of this.running) run.abort('interrupted', reason);
+  }
+
+  /** For a process that is about to end: no retry can overlap a job that has no try left. */
+  failLastTries(): void {
+    for (const run of this.running) {
+      if (run.startedAt > 0 && run.job.attempts >= run.route!.policy.tries)
+        this.#ended(run, true, run.abortReason);
+    }
+  }
+
+  #proceed(run: Run, instead: Transition | undefined): void {
+    if (instead) return this.#finish(run, instead);
+    if (!run.limits?.rate) return this.#start(run);
+    this.#awaitingRate.push(run);
+    this.#options.notify();
+  }
+
+  #start(run: Run): void {
+    if (run.abortedBy) return this.#finish(run, unstarted(run));
+    const runtime = this.#runtime;
+    run.startedAt = runtime.clock.now();
+    this.ran++;
+    const activity = activityOf(runtime.activity, run.job.queue);
+    activity.started++;
+    activity.waited += Math.max(0, run.startedAt - Math.max(run.job.at, run.job.createdAt));
+    if (runtime.backend.settings.events.started) runtime.emit('started', () => ({ job: run.info }));
+    this.#options.watcher?.started(run);
+    attempt(run, runtime, this.#ended, this.#timedOut);
+  }
+
+  readonly #ended: Ended = (run, hasThrown, value) => {
+    if (run.outcome !== undefined) return;
+    this.#options.watcher?.ended(run);
+    this.#finish(run, hasThrown ? this.#verdicts.threw(run, value) : this.#verdicts.returned(run, value));
+  };
+
+  #finish(run: Run, outcome: Transition | null): void {
+    run.outcome = outcome;
+    run.data = undefined;
+    this.running.delete(run);
+    this.#options.outcomes.add(run);
+    this.#options.notify();
+  }
+
+  readonly #now = (): number => this.#runtime.clock.now();
+}

@@ -1,0 +1,67 @@
+import { selectGroups, unservedQueues, type Group } from '../config/groups.js';
+import { concurrency, queueList } from '../config/settings.js';
+import type { StoreQueue } from '../queue/queue.js';
+import { settlesWithin } from '../support/async.js';
+import { DrayqError } from '../support/errors.js';
+import * as read from '../support/options.js';
+import { Runtime } from './runtime.js';
+import { Shift } from './shift.js';
+
+/** Services that hang while they are disposed must not hold up an exit. */
+export const DISPOSAL_TIME = 3000;
+
+const signal: read.Reader<AbortSignal> = (value, where) =>
+  read.isObject(value) && 'aborted' in value
+    ? (value as unknown as AbortSignal)
+    : read.refuse(where, value, 'Give an AbortSignal.');
+
+const readOptions = read.object({ queues: queueList, concurrency, stopWhenEmpty: read.boolean, signal });
+
+/** `queue.work()`. */
+export async function work(
+  queue: StoreQueue,
+  options: unknown,
+  closing: AbortSignal,
+): Promise<{ ran: number }> {
+  const { stopWhenEmpty, signal, ...selection } = readOptions(options, 'work:');
+  const groups = selectGroups(queue.backend.settings, selection);
+  const runtime = await startRuntime(queue);
+  const unserved = selection.queues ? [] : unservedBy(runtime, groups);
+  if (unserved.length > 0)
+    runtime.log.warn(`No worker here takes jobs from: ${unserved.join(', ')}. Name them in queues.`);
+
+  const shift = new Shift(runtime, groups, { stopWhenEmpty });
+  const stop = (): void => shift.stop();
+  const signals = signal ? [signal, closing] : [closing];
+  for (const each of signals) each.addEventListener('abort', stop);
+  if (signals.some(({ aborted }) => aborted)) stop();
+  try {
+    return { ran: await shift.ended };
+  } finally {
+    for (const each of signals) each.removeEventListener('abort', stop);
+    await settlesWithin(DISPOSAL_TIME, runtime.disposeServices());
+  }
+}
+
+/** Everything that has to go well before the first take. */
+export async function startRuntime(queue: StoreQueue): Promise<Runtime> {
+  const runtime = await loadRuntime(queue);
+  await runtime.connect();
+  await runtime.makeServices();
+  return runtime;
+}
+
+export async function loadRuntime(queue: StoreQueue): Promise<Runtime> {
+  const runtime = await Runtime.load(queue);
+  if (runtime.jobs.size === 0)
+    throw new DrayqError('config: jobs is empty, so a worker could run nothing. List the jobs there.');
+  return runtime;
+}
+
+export function unservedBy({ backend, jobs }: Runtime, groups: readonly Group[]): string[] {
+  return unservedQueues(
+    backend.settings,
+    groups,
+    [...jobs.values()].map((job) => job['~spec']),
+  );
+}

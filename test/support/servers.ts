@@ -125,12 +125,16 @@ export async function startServer(kind: ServerKind, options: ServerOptions = {})
     await outputMatches(child, launch.ready);
   }
   async function stop() {
-    process.off('exit', crash);
     await kill();
+    discard();
+  }
+  function discard() {
+    process.off('exit', discard);
+    crash();
     rmSync(folder, { recursive: true, force: true, maxRetries: 3 });
   }
 
-  process.setMaxListeners(0).on('exit', crash);
+  process.setMaxListeners(0).on('exit', discard);
   await restart();
   return { url: launch.url, port, kill, restart, stop };
 }

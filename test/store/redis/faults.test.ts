@@ -30,6 +30,18 @@ describe.runIf(hasRedis)('the set-up of the server', () => {
     await expect(trialOn({ url }).take()).rejects.toThrow(/format 2.*Upgrade drayq/);
   });
 
+  test('a user with the rights that the docs give can do everything', async () => {
+    const { port, admin } = await ownServer();
+    await admin.acl(
+      'SETUSER',
+      'app',
+      ...'on >secret ~{drayq}:* &{drayq}:* +@all -@dangerous +info'.split(' '),
+    );
+    const trial = trialOn({ url: `redis://app:secret@127.0.0.1:${port}` });
+    await expectToWork(trial);
+    expect(await trial.store.warnings!()).toEqual([]);
+  });
+
   test('a user with only the keys of the prefix, no channels and no INFO can work', async () => {
     const { port, admin } = await ownServer();
     await admin.acl('SETUSER', 'app', 'on', '>secret', '~{drayq}:*', 'resetchannels', '+@all', '-info');

@@ -1,6 +1,6 @@
 import { randomBytes } from 'node:crypto';
-import { existsSync } from 'node:fs';
 import { join } from 'node:path';
+import { openStore } from '../../src/config/open-store.js';
 import type { Store } from '../../src/store/contract.js';
 import { MemoryStore } from '../../src/store/memory/memory-store.js';
 
@@ -15,18 +15,12 @@ export interface StoreAddress {
   prefix: string;
 }
 
-const factories: Record<string, (options: object) => Store> = {};
-for (const kind of ALL_KINDS) {
-  const entry = join(import.meta.dirname, `../../src/entries/${kind}.ts`);
-  if (existsSync(entry)) factories[kind] = (await import(entry))[`${kind}Store`];
-}
-
 const serverUrl = (kind: StoreKind) => process.env[`DRAYQ_TEST_${kind.toUpperCase()}_URL`];
 
 export const storeKinds: StoreKind[] = ALL_KINDS.filter(
   (kind) =>
     (process.env.DRAYQ_TEST_STORES?.split(',').includes(kind) ?? true) &&
-    (kind === 'memory' || (factories[kind] && (kind === 'sqlite' || serverUrl(kind)))),
+    (kind === 'memory' || kind === 'sqlite' || serverUrl(kind)),
 );
 
 /** Those that several processes can share. */
@@ -43,10 +37,6 @@ export async function freshStore(kind: StoreKind, url = serverUrl(kind)): Promis
   return address;
 }
 
-export function openTestStore({ store: url, prefix }: StoreAddress): Store {
-  if (typeof url !== 'string') return url;
-  const kind = ALL_KINDS.find((name) => url.startsWith(name))!;
-  const store = factories[kind](kind === 'sqlite' ? { path: url.slice('sqlite:'.length) } : { url });
-  store.configure?.({ prefix });
-  return store;
+export function openTestStore(address: StoreAddress): Store {
+  return openStore(address, 'store', process.cwd);
 }

@@ -17,6 +17,9 @@ const HOLD_PADDING = 64;
 
 export type Row = [id: string, text: string, state: StoredState, hold: string | null, data: string | null];
 
+/** A job as a take hands it over. */
+export type Handed = string | [text: string, data: string | null, abandoned: 1 | null];
+
 type Header = Omit<ListedJob, 'id' | 'name' | 'data' | 'meta' | 'state' | 'worker'> & { text: string };
 
 const encodeAt = (at: number): string => String(at + AT_OFFSET).padStart(15, '0');
@@ -122,12 +125,15 @@ function decodeHeader(jobText: string): Header {
   });
 }
 
-export function hasDataApart(text: string): boolean {
-  return text[1] !== '-';
+export function decodeHanded(id: string, handed: Handed, token: string, worker: string): TakenJob {
+  if (typeof handed === 'string') return decodeTaken(id, handed, token, worker);
+  const [text, dataApart, abandoned] = handed;
+  const job = decodeTaken(id, text, token, worker);
+  return Object.assign(job, { data: dataApart ?? job.data, abandoned: abandoned === 1 });
 }
 
 /** The job as it is under a hold with this token and worker. */
-export function decodeTaken(id: string, text: string, token: string, worker: string): TakenJob {
+function decodeTaken(id: string, text: string, token: string, worker: string): TakenJob {
   const header = decodeHeader(text);
   const nameEnd = text.indexOf('\0', header.text.length + 1);
   const metaEnd = text.indexOf('\0', nameEnd + 1);
@@ -155,7 +161,7 @@ export function decodeRow([id, text, state, hold, dataApart]: Row, maxData = Inf
   const [, token = '', worker = ''] = /^([^ ]*) ([^\0]*)/.exec(hold?.slice(HOLD_PADDING) ?? '') ?? [];
   const job: ListedJob & { abandoned?: boolean } = decodeTaken(id, text, token, worker);
   delete job.abandoned;
-  if (hasDataApart(text)) job.data = dataApart;
+  if (text[1] !== '-') job.data = dataApart;
   else if (Buffer.byteLength(job.data!) > maxData) job.data = null;
   if (hold) return job;
   const header = decodeHeader(text);

@@ -8,7 +8,7 @@ import type { JobRef, ListedJob, NewJob, StoredJob, StoredState } from '../jobs.
 import { isOwnedByJob } from '../records.js';
 import { clientsFromUrl, clientsLike, type Client, type ClientSource } from './clients.js';
 import { Connection } from './connection.js';
-import { decodeParked, decodeRow, decodeTaken, hasDataApart, type Row } from './encoding.js';
+import { decodeHanded, decodeParked, decodeRow, type Handed, type Row } from './encoding.js';
 import { encodeChanges, encodeNewJobs, encodePosition } from './encoding.js';
 import { ADD, COMMIT } from './lua/adding.js';
 import { COUNTS, LIST, QUEUES, READ, SWEEP } from './lua/inspecting.js';
@@ -40,14 +40,7 @@ export function redisStore({ url, client, prefix }: RedisStoreOptions): Store {
   throw new DrayqError('redisStore needs either { url } or { client }, a Redis or Cluster of ioredis.');
 }
 
-type ExchangeReply = [
-  now: number,
-  nextAt?: number | null,
-  ids?: string,
-  texts?: string[],
-  abandoned?: string,
-  data?: string[],
-];
+type ExchangeReply = [now: number, nextAt?: number | null, ids?: string, ...jobs: Handed[]];
 type ReadReply = [
   number,
   (Row | null)[],
@@ -90,33 +83,19 @@ class RedisStore implements Store {
 
   async exchange({ done, changes, take }: Exchange): Promise<Exchanged> {
     const token = this.#newToken();
-    const [now, nextAt, ids, texts, abandoned, data] = await this.#run<ExchangeReply>(EXCHANGE, {
-      done: done.map(({ id }) => id),
-      changes: changes.length > 0 ? encodeChanges(changes) : undefined,
-      token: changes.length > 0 ? this.#newToken() : undefined,
-      take: take
-        ? {
-            token,
-            worker: take.worker,
-            queues: take.queues,
-            limit: take.limit,
-            lease: take.lease,
-            group: take.onlyIf?.group,
-            key: take.onlyIf?.key,
-            value: nullAsFalse(take.onlyIf?.value),
-          }
-        : undefined,
-    });
-    if (!take || !texts) return { now, jobs: [], nextAt: null, refused: take !== null };
+    // A list, which the script reads faster than an object.
+    const input: unknown[] = [done.map(({ id }) => id)];
+    if (take) input.push(take.queues, take.limit, take.lease, token, take.worker);
+    if (take?.onlyIf) input.push(take.onlyIf.group, take.onlyIf.key, nullAsFalse(take.onlyIf.value));
+    const more =
+      changes.length > 0
+        ? [JSON.stringify({ token: this.#newToken(), changes: encodeChanges(changes) })]
+        : [];
 
-    const idList = ids!.split(' ');
-    const abandonedIds = abandoned ? new Set(abandoned.split(' ')) : undefined;
-    const jobs = texts.map((text, index) => {
-      const job = decodeTaken(idList[index]!, text, token, take.worker);
-      if (hasDataApart(text)) job.data = data!.shift()!;
-      if (abandonedIds?.has(job.id)) job.abandoned = true;
-      return job;
-    });
+    const [now, nextAt, ids, ...handed] = await this.#run<ExchangeReply>(EXCHANGE, input, more);
+    if (!take || ids === undefined) return { now, jobs: [], nextAt: null, refused: take !== null };
+    const idList = ids.split(' ');
+    const jobs = handed.map((job, index) => decodeHanded(idList[index]!, job, token, take.worker));
     return { now, jobs, nextAt: nextAt == null || nextAt >= NEVER ? null : nextAt, refused: false };
   }
 

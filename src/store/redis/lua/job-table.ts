@@ -15,13 +15,7 @@ local function timedPosition(job)
   return job.at .. job.id .. ' ' .. job.rank
 end
 
-local function idInRanked(position) return sub(position, 23) end
 local function idInTimed(position) return sub(position, 16, -9) end
-
--- The padding keeps the hash out of Redis's compact encoding, whose every look-up is a scan.
-local function encodeHold(leaseEnd, token, worker, queue)
-  return format('%-64d', leaseEnd) .. token .. ' ' .. worker .. '\\0' .. queue
-end
 
 local function decodeHold(hold)
   local token, worker, queue = string.match(hold, '^([^ ]*) (%Z*)%z(.*)', 65)

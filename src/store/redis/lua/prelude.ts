@@ -47,4 +47,8 @@ end
 local function indexKey(state, queue)
   return base .. state .. ':' .. queue
 end
+
+local function idInRanked(position)
+  return sub(position, 23)
+end
 `;

@@ -118,7 +118,8 @@ export class Connection {
   }
 
   #prepare(text: string): Prepared {
-    const statement = this.#database.prepare(text) as Statement;
+    // Where a bare parameter might sway its plan, SQLite prepares the statement again for each value.
+    const statement = this.#database.prepare(text.replaceAll('?', '+?')) as Statement;
     let prepared: Prepared = (params) => [[statement.run(...params).changes]];
     if (/^\s*(SELECT|PRAGMA)/.test(text)) {
       statement.raw?.(true);

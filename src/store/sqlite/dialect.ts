@@ -35,7 +35,7 @@ export function sqliteDialect(prefix: string): Dialect {
         ? sql`= ${values[0]!}`
         : sql`IN (SELECT value FROM json_each(${JSON.stringify(values)}))`,
     forEach: unionOf,
-    // With a bare parameter as its limit, SQLite prepares a statement again each time it is run.
+    // The planner sees through the sign of a limit, but not through a sum.
     limit: (count) => sql`LIMIT ${Math.min(count, Number.MAX_SAFE_INTEGER)} + 0`,
     byteLength: (column) => sql`octet_length(${column})`,
     placeIs: compareRows,

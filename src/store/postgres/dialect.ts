@@ -8,6 +8,8 @@ import { createTables, namesOf, NOW } from './schema.js';
 const TYPES: Record<ColumnType, Sql> = { text: raw('text'), number: raw('bigint') };
 /** Any number will do; this is "drayq" in ASCII. */
 const MIGRATION_LOCK = 0x6472617971;
+const SEPARATOR = String.fromCharCode(31);
+const NULL_MARK = String.fromCharCode(30);
 
 export function postgresDialect(settings: StoreSettings): Dialect {
   const names = namesOf(settings);
@@ -28,8 +30,7 @@ export function postgresDialect(settings: StoreSettings): Dialect {
     now: () => now,
     typed: (value, type) => sql`CAST(${value} AS ${TYPES[type]})`,
     input,
-    oneOf: (values) =>
-      values.length === 1 ? sql`= ${values[0]!}` : sql`= ANY (ARRAY(SELECT ${elementsOf(values)}))`,
+    oneOf: (values) => (values.length === 1 ? sql`= ${values[0]!}` : sql`= ANY (${arrayOf(values)})`),
     forEach(argumentLists, query) {
       const { source, columns } = input(
         argumentLists[0]!.map((_, index) => ({
@@ -66,15 +67,24 @@ export function numberPlaceholders({ text, params }: Sql): Sql {
   );
 }
 
-/** Sent as text, since drivers differ in what they make of arrays and of JSON. */
-function elementsOf(values: readonly Value[]): Sql {
-  return sql`json_array_elements_text(CAST(CAST(${JSON.stringify(values)} AS text) AS json))`;
+/**
+ * Sent as text, since drivers differ in what they make of arrays and of JSON. Splitting at a control
+ * character is much quicker than parsing, and JSON data has none.
+ */
+function arrayOf(values: readonly Value[]): Sql {
+  const isPlain = (value: Value): boolean =>
+    typeof value !== 'string' || !(value.includes(SEPARATOR) || value === NULL_MARK);
+  if (values.length > 1 && values.every(isPlain)) {
+    const text = values.map((value) => value ?? NULL_MARK).join(SEPARATOR);
+    return sql`string_to_array(CAST(${text} AS text), chr(31), chr(30))`;
+  }
+  return sql`ARRAY(SELECT json_array_elements_text(CAST(CAST(${JSON.stringify(values)} AS text) AS json)))`;
 }
 
 function input(columns: readonly InputColumn[]): InputTable {
   const names = columns.map((_, index) => raw(`c${index}`));
   return {
-    source: sql`ROWS FROM (${join(columns.map(({ values }) => elementsOf(values)))}) AS input (${join(names)})`,
+    source: sql`ROWS FROM (${join(columns.map(({ values }) => sql`unnest(${arrayOf(values)})`))}) AS input (${join(names)})`,
     columns: columns.map(({ type }, index) => sql`CAST(input.${names[index]!} AS ${TYPES[type]})`),
   };
 }

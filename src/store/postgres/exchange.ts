@@ -1,10 +1,10 @@
 // A worker's round as a function: one round trip, and plans that are kept even behind PgBouncer.
 import type { Exchanged, Take } from '../contract.js';
-import { NEVER, type TakenJob } from '../jobs.js';
+import { NEVER } from '../jobs.js';
 import type { Cursor } from '../sql/cursors.js';
 import { IN_ORDER, MAX_PROMOTED, STATE_CODES } from '../sql/job-rows.js';
 import { nameOf } from '../sql/records.js';
-import { raw, sql, type Program, type Row } from '../sql/statement.js';
+import { raw, sql, type Program } from '../sql/statement.js';
 import { holding, TAKEN_COLUMNS, toTakenJob } from '../sql/take.js';
 import { NOW, PLANNER_SETTINGS, type Names } from './schema.js';
 
@@ -20,7 +20,7 @@ export function createExchange({ jobs, records, exchange }: Names): string {
   return `CREATE OR REPLACE FUNCTION ${exchange}(
   done text[], queues json, taker text, wanted bigint, lease bigint, guard_name text, guard_value text,
   cursor_queue text, cursor_rank integer, cursor_at bigint, cursor_id text
-) RETURNS text LANGUAGE plpgsql
+) RETURNS TABLE (fields text, job_data text, job_meta text) LANGUAGE plpgsql
 ${[...PLANNER_SETTINGS, 'plan_cache_mode = force_generic_plan'].map((setting) => `SET ${setting}`).join(' ')}
 AS $$
 DECLARE
@@ -35,8 +35,6 @@ DECLARE
   resumes boolean;
   from_rank integer;
   places tid[];
-  batch json;
-  batches text[] := '{}';
 BEGIN
   IF cardinality(done) > 0 THEN
     WITH deleted AS (DELETE FROM ${jobs} WHERE id = ANY (done) AND state < ${failed} RETURNING id, has_records)
@@ -73,28 +71,26 @@ BEGIN
 
     LOOP
       from_rank := CASE WHEN resumes THEN cursor_rank ELSE ${BEFORE_ALL_RANKS} END;
-      SELECT array_agg(ctid), json_agg(json_build_array(${TAKEN_COLUMNS})) INTO places, batch FROM (
-        SELECT ctid, ${TAKEN_COLUMNS} ${takeable}
-          AND (sort_rank, at, id) >= (from_rank, cursor_at, cursor_id)
+      places := ARRAY(
+        SELECT ctid ${takeable} AND (sort_rank, at, id) >= (from_rank, cursor_at, cursor_id)
         ${IN_ORDER.text} LIMIT wanted FOR UPDATE SKIP LOCKED
-      ) AS picked;
-      IF places IS NOT NULL THEN
+      );
+      IF cardinality(places) > 0 THEN
+        RETURN QUERY SELECT ${TAKEN_COLUMNS} FROM ${jobs} WHERE ctid = ANY (places);
         UPDATE ${jobs} SET ${holding(raw('taker'), raw('clock'), raw('clock + lease')).text}
         WHERE ctid = ANY (places);
         wanted := wanted - cardinality(places);
-        batches := batches || ('[' || queue_index::text || ',' || batch::text || ']');
       END IF;
       EXIT WHEN wanted = 0 OR NOT resumes;
       resumes := false;
     END LOOP;
   END LOOP;
 
-  RETURN format('[%s,%s,%s,[%s]]', clock, refused::text, coalesce(next_at, ${NEVER}), array_to_string(batches, ','));
+  fields := concat_ws(' ', clock, refused::text, coalesce(next_at, ${NEVER}));
+  RETURN NEXT;
 END
 $$`;
 }
-
-type Answer = [now: number, refused: boolean, nextAt: number, batches: [queueIndex: number, rows: Row[]][]];
 
 export function* callExchange(
   names: Names,
@@ -104,12 +100,11 @@ export function* callExchange(
 ): Program<Exchanged> {
   const { worker = '', queues = [], limit = 0, lease = 0, onlyIf } = take ?? {};
   const { priority = 0, at = 0, id = '' } = cursor?.place ?? {};
-  const [row] = yield sql`SELECT ${raw(names.exchange)}(
+  const rows = yield sql`SELECT * FROM ${raw(names.exchange)}(
     string_to_array(${done.join(' ')}, ' '), ${JSON.stringify(queues)}, ${worker}, ${limit}, ${lease},
     ${onlyIf ? nameOf(onlyIf) : null}, ${onlyIf?.value ?? null}, ${cursor?.queue ?? null}, ${0 - priority}, ${at}, ${id})`;
-  const [now, refused, nextAt, batches] = JSON.parse(row![0] as string) as Answer;
-  const jobs: TakenJob[] = [];
-  for (const [index, rows] of batches)
-    for (const taken of rows) jobs.push(toTakenJob(taken, queues[index]!, worker));
-  return { now, jobs, nextAt: jobs.length === limit || nextAt === NEVER ? null : nextAt, refused };
+  const jobs = rows.slice(0, -1).map((row) => toTakenJob(row, worker));
+  const [now, refused, nextAt] = (rows.at(-1)![0] as string).split(' ');
+  const hasNext = jobs.length < limit && Number(nextAt) < NEVER;
+  return { now: Number(now), jobs, nextAt: hasNext ? Number(nextAt) : null, refused: refused === 'true' };
 }

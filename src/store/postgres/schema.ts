@@ -65,7 +65,7 @@ CREATE TABLE IF NOT EXISTS ${jobs} (
   unique_key text COLLATE "C",
   meta text,
   data text NOT NULL
-) WITH (fillfactor = 50, autovacuum_vacuum_scale_factor = 0.05)`,
+) WITH (fillfactor = 45, autovacuum_vacuum_scale_factor = 0.05)`,
     `-- The condition always holds. It keeps the planner from using this index to look for an id.
 CREATE INDEX IF NOT EXISTS ${prefix}_jobs_order ON ${jobs} (queue, state, sort_rank, at, id) WHERE queue IS NOT NULL`,
     `CREATE INDEX IF NOT EXISTS ${prefix}_jobs_lane ON ${jobs} (lane, priority DESC, at, id) WHERE state = ${STATE_CODES.parked} AND lane IS NOT NULL`,

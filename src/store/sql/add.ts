@@ -8,7 +8,7 @@ import { findHolders, freeKeys, hasLetGo, type Holder } from './holders.js';
 import { insertable, insertJobs, sizeOfJob } from './insert.js';
 import { STATE_CODES } from './job-rows.js';
 import type { Move } from './cursors.js';
-import { sql, textOf, type Program, type Sql } from './statement.js';
+import { NOTHING, sql, textOf, type Program, type Sql } from './statement.js';
 
 /** A round is lost only when a key changes hands between two statements. */
 const MAX_LOST_ROUNDS = 100;
@@ -65,6 +65,12 @@ export function* add(
     }
   }
   return duplicates;
+}
+
+/** For jobs without keys that fit one statement, outside any transaction. It fails if one of the ids is stored. */
+export function* addUnseen(dialect: Dialect, jobs: readonly NewJob[]): Program<Map<string, string>> {
+  yield insertJobs(dialect, jobs, dialect.now(), NOTHING);
+  return new Map();
 }
 
 /** Jobs that are added together get the same time, also when they need several statements. */

@@ -37,11 +37,19 @@ export function* forList(
   values: readonly string[],
   statement: (oneOf: Sql) => Sql,
 ): Program<Row[]> {
-  const rows: Row[] = [];
-  for (const chunk of chunks(values, MAX_LIST)) {
-    for (const row of yield statement(dialect.oneOf(chunk))) rows.push(row);
-  }
-  return rows;
+  const answers = yield* answersForList(dialect, values, statement);
+  return answers.length === 1 ? (answers[0] as Row[]) : answers.flat();
+}
+
+/** As `forList`, but gives each statement's answer as it is, which a driver may fill in later. */
+export function* answersForList(
+  dialect: Dialect,
+  values: readonly string[],
+  statement: (oneOf: Sql) => Sql,
+): Program<(readonly Row[])[]> {
+  const answers: (readonly Row[])[] = [];
+  for (const chunk of chunks(values, MAX_LIST)) answers.push(yield statement(dialect.oneOf(chunk)));
+  return answers;
 }
 
 /** Runs a query for each list of arguments, in few statements, and gathers the rows. */

@@ -1,12 +1,12 @@
-import type { Exchange, Exchanged } from '../contract.js';
+import type { Exchange, Exchanged, Take } from '../contract.js';
 import { comparePositions } from '../jobs.js';
-import { forList } from './batches.js';
+import { answersForList } from './batches.js';
 import { applyChanges, deleteJobs, isCurrent, lockJobs } from './changes.js';
 import type { Cursor, Move } from './cursors.js';
 import type { Dialect } from './dialect.js';
 import { STATE } from './job-rows.js';
 import { sql, type Program } from './statement.js';
-import { takeJobs } from './take.js';
+import { look, takeJobs } from './take.js';
 
 export function* exchange(
   dialect: Dialect,
@@ -28,13 +28,9 @@ export function* exchange(
   }
 
   const ids = done.map(({ id }) => id);
-  let result: Exchanged;
-  if (dialect.finishAndTake) {
-    result = yield* dialect.finishAndTake(ids, take, cursor);
-  } else {
-    if (ids.length > 0) yield* finish(dialect, ids);
-    result = yield* takeJobs(dialect, take, cursor);
-  }
+  const result = yield* (
+    dialect.finishAndTake?.(ids, take, cursor) ?? finishAndTake(dialect, ids, take, cursor)
+  );
   if (take && result.jobs.length > 1) {
     const { queues } = take;
     result.jobs.sort((a, b) =>
@@ -44,17 +40,26 @@ export function* exchange(
   return result;
 }
 
-function* finish(dialect: Dialect, ids: readonly string[]): Program<void> {
-  const counts = yield* forList(
+function* finishAndTake(
+  dialect: Dialect,
+  done: readonly string[],
+  take: Take | null,
+  cursor: Cursor | null,
+): Program<Exchanged> {
+  const answers = yield* answersForList(
     dialect,
-    ids,
+    done,
     (oneOf) =>
       sql`${dialect.deleteFrom('jobs')} WHERE id ${oneOf} AND state < ${STATE.failed} AND has_records = 0`,
   );
-  if (counts.reduce((sum, [count]) => sum + Number(count), 0) === ids.length) return;
-  const left = yield* lockJobs(dialect, ids);
-  yield* deleteJobs(
-    dialect,
-    [...left.values()].filter((job) => !job.hasEnded),
-  );
+  const outlook = yield* look(dialect, take, cursor);
+  if (answers.reduce((sum, [row]) => sum + Number(row![0]), 0) < done.length) {
+    const left = yield* lockJobs(dialect, done);
+    yield* deleteJobs(
+      dialect,
+      [...left.values()].filter((job) => !job.hasEnded),
+    );
+    return yield* takeJobs(dialect, take, cursor, yield* look(dialect, take, cursor));
+  }
+  return yield* takeJobs(dialect, take, cursor, outlook);
 }

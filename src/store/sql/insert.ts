@@ -29,7 +29,12 @@ export function insertable(dialect: Dialect, jobs: readonly NewJob[]): (readonly
 }
 
 /** Stores the jobs whose id and key are free, and passes over the others. */
-export function insertJobs(dialect: Dialect, jobs: readonly NewJob[], now: Sql): Sql {
+export function insertJobs(
+  dialect: Dialect,
+  jobs: readonly NewJob[],
+  now: Sql,
+  onConflict = dialect.onConflict.skipJob,
+): Sql {
   const { from, values: job } = inputOf(dialect, jobs, FIELDS);
   const { state, rank, at, dueAt } = jobs.every(isDueNow)
     ? { state: STATE.pending, rank: sql`0 - ${job.priority}`, at: now, dueAt: now }
@@ -39,7 +44,7 @@ export function insertJobs(dialect: Dialect, jobs: readonly NewJob[], now: Sql):
     SELECT ${job.id}, ${job.queue}, ${job.name}, ${job.data}, ${job.meta}, ${job.priority}, ${job.lane},
       ${job.key}, ${job.untilTaken}, ${dialect.typed(firstToken(), 'number')}, ${now},
       ${state}, ${rank}, ${at}, ${dueAt}, ${dueAt} + ${job.expiresIn}
-    ${from} ${dialect.onConflict.skipJob}`;
+    ${from} ${onConflict}`;
 }
 
 /** Most jobs are, and their statement is much quicker to plan. */

@@ -5,7 +5,7 @@ import type { Commit, Exchange, Exchanged, Listing, Read, Renewal } from '../con
 import type { Snapshot, Store, StoredCounts, StoreSettings } from '../contract.js';
 import type { JobRef, ListedJob, NewJob } from '../jobs.js';
 import type { SqlAccess } from './access.js';
-import { add, isOneStatement } from './add.js';
+import { add, addUnseen, isOneStatement } from './add.js';
 import { commit } from './commit.js';
 import { Cursors, type Move } from './cursors.js';
 import type { Dialect } from './dialect.js';
@@ -74,7 +74,13 @@ export class SqlStore implements Store {
   async add(jobs: readonly NewJob[]): Promise<ReadonlyMap<string, string>> {
     const moves: Move[] = [];
     const mode = isOneStatement(this.#dialect, jobs) ? 'statement' : 'durable';
-    const duplicates = await this.#run(mode, (dialect) => add(dialect, jobs, moves));
+    // On a server, looking out for an id that is stored costs more than starting again in the rare case that one is.
+    let isHopeful = mode === 'statement' && this.#dialect.locks !== null && jobs.length > 1;
+    const duplicates = await this.#run(mode, (dialect) => {
+      const program = isHopeful ? addUnseen(dialect, jobs) : add(dialect, jobs, moves);
+      isHopeful = false;
+      return program;
+    });
     this.#publish(moves, duplicates.size > 0 ? jobs.filter(({ id }) => !duplicates.has(id)) : jobs);
     return duplicates;
   }

@@ -14,6 +14,7 @@ export type Row = readonly unknown[];
 /**
  * Logic that yields statements and is given their rows, so that it runs on synchronous and
  * asynchronous drivers alike. The stores' own drivers answer a write with one row: how many it changed.
+ * They may hold a write back to send it with the next SELECT, and fill in its answer only then.
  */
 export type Program<Result> = Generator<Sql, Result, readonly Row[]>;
 

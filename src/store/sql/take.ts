@@ -5,15 +5,21 @@ import type { Cursor } from './cursors.js';
 import type { Dialect } from './dialect.js';
 import { IN_ORDER, MAX_PROMOTED, STATE } from './job-rows.js';
 import { nameOf } from './records.js';
-import { join, NOTHING, numberOrNull, raw, sql, textOf, textOrNull } from './statement.js';
+import { join, NOTHING, raw, sql, textOf, textOrNull } from './statement.js';
 import type { Program, Row, Sql } from './statement.js';
 
 const TIMED_STATES = [STATE.delayed, STATE.waiting];
 const QUEUES_PER_LOOK = 100;
 
-/** What `toTakenJob` reads, as it is before the take. */
-export const TAKEN_COLUMNS =
-  'id, token, name, data, meta, priority, attempts, at, due_at, created_at, expires_at, lane, worker';
+const orDash = (column: string): string =>
+  `CASE WHEN ${column} IS NULL THEN '-' ELSE concat('=', ${column}) END`;
+
+/**
+ * What `toTakenJob` reads, as it is before the take. Drivers pay by the column, so the short fields
+ * share one, a line each.
+ */
+export const TAKEN_COLUMNS = `concat_ws('\n', id, queue, token, name, priority, attempts, at, due_at, created_at,
+  ${orDash('expires_at')}, ${orDash('lane')}, CASE WHEN worker IS NULL THEN 0 ELSE 1 END) AS fields, data, meta`;
 
 /** The assignments of a take. MySQL applies them in order, so the key comes before the attempts. */
 export function holding(worker: Sql, now: Sql, leaseUntil: Sql): Sql {
@@ -21,29 +27,34 @@ export function holding(worker: Sql, now: Sql, leaseUntil: Sql): Sql {
     attempts = attempts + 1, token = token + 1, worker = ${worker}, lease_until = ${leaseUntil}`;
 }
 
-export function toTakenJob(row: Row, queue: string, worker: string): TakenJob {
+export function toTakenJob(row: Row, worker: string): TakenJob {
+  const fields = textOf(row[0]).split('\n');
   return {
-    id: textOf(row[0]),
-    queue,
-    token: String(Number(row[1]) + 1),
-    name: textOf(row[2]),
-    data: textOf(row[3]),
-    meta: textOrNull(row[4]),
+    id: fields[0]!,
+    queue: fields[1]!,
+    token: String(Number(fields[2]) + 1),
+    name: fields[3]!,
+    data: textOf(row[1]),
+    meta: textOrNull(row[2]),
     state: 'running',
-    priority: Number(row[5]),
-    attempts: Number(row[6]) + 1,
-    at: Number(row[7]),
-    dueAt: Number(row[8]),
-    createdAt: Number(row[9]),
-    expiresAt: numberOrNull(row[10]),
-    lane: textOrNull(row[11]),
+    priority: Number(fields[4]),
+    attempts: Number(fields[5]) + 1,
+    at: Number(fields[6]),
+    dueAt: Number(fields[7]),
+    createdAt: Number(fields[8]),
+    expiresAt: fields[9] === '-' ? null : Number(fields[9]!.slice(1)),
+    lane: fields[10] === '-' ? null : fields[10]!.slice(1),
     worker,
-    abandoned: row[12] !== null,
+    abandoned: fields[11] === '1',
   };
 }
 
-export function* takeJobs(dialect: Dialect, take: Take | null, cursor: Cursor | null): Program<Exchanged> {
-  const { now, guard, heads } = yield* look(dialect, take, cursor);
+export function* takeJobs(
+  dialect: Dialect,
+  take: Take | null,
+  cursor: Cursor | null,
+  { now, guard, heads }: Outlook,
+): Program<Exchanged> {
   const refused = take?.onlyIf !== undefined && guard !== take.onlyIf.value;
   const jobs: TakenJob[] = [];
   if (!take || refused) return { now, jobs, nextAt: null, refused };
@@ -74,12 +85,15 @@ interface Head {
   hasJobs: boolean;
 }
 
+interface Outlook {
+  now: number;
+  /** The value of the `onlyIf` record. */
+  guard: string | null;
+  heads: Head[];
+}
+
 /** Reads the clock, the `onlyIf` record and the head of every queue, in one statement. */
-function* look(
-  dialect: Dialect,
-  take: Take | null,
-  cursor: Cursor | null,
-): Program<{ now: number; guard: string | null; heads: Head[] }> {
+export function* look(dialect: Dialect, take: Take | null, cursor: Cursor | null): Program<Outlook> {
   const now = dialect.now();
   const guard = take?.onlyIf
     ? sql`(SELECT value FROM ${dialect.recordsBy.name} WHERE name = ${nameOf(take.onlyIf)})`
@@ -145,7 +159,7 @@ function* takeFrom(
   const rows = yield sql`SELECT ${raw(TAKEN_COLUMNS)} ${takeable(dialect, queue, now)} ${range}
     ${IN_ORDER} ${dialect.limit(limit - jobs.length)} ${dialect.locks?.skipping ?? NOTHING}`;
   const ids = rows.map((row) => {
-    const job = toTakenJob(row, queue, worker);
+    const job = toTakenJob(row, worker);
     jobs.push(job);
     return job.id;
   });

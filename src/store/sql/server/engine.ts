@@ -117,7 +117,8 @@ export class ServerEngine implements Engine {
       if (!attempt.connection)
         throw new StoreUnavailableError(`${this.#description} did not answer in time.`);
       const rows = await attempt.connection.query(statement);
-      this.#watchdog.heard(attempt);
+      // An empty answer may be that of a write that has not been sent yet.
+      if (rows.length > 0) this.#watchdog.heard(attempt);
       return rows;
     };
     let isOpen = false;

@@ -1,19 +1,18 @@
 import { DrayqError } from '../../../support/errors.js';
 
-/** A URL without its password and its parameters, where a password can also be. It need not be valid. */
+/** A URL that `parseUrl` accepts, without its password and its parameters, where one can also be. */
 export function describeUrl(url: string): string {
-  return url
-    .replace(/([?&]\w*password\w*=).*/is, '$1')
-    .replace(/^((?:[\w+]+:\/\/)?[^:]*):(?!\/\/).*@/s, '$1:***@')
-    .replace(/\?.*/s, '');
+  return url.replace(/[?#].*/s, '').replace(/^([^/]*\/\/[^:/]*):[^/]*@/, '$1:***@');
 }
 
 /** Parses a server's URL. Node's own error would show the password. */
 export function parseUrl(url: string, example: string): URL {
   // PostgreSQL leaves the host out to name a socket.
   const parsed = URL.parse(url) ?? URL.parse(url.replace('@/', '@localhost/'));
-  // An "@" further on is the end of a password that has a "/" or a "#" in it.
-  if (parsed && url.includes('://') && !`${parsed.pathname}${parsed.hash}`.includes('@')) return parsed;
+  // An "@" further on, short of a parameter's value, ends a password that has a "/", "?" or "#" in it.
+  const hasStrayAt =
+    parsed && [parsed.pathname, parsed.hash, ...parsed.searchParams.keys()].join().includes('@');
+  if (parsed && url.includes('://') && !hasStrayAt) return parsed;
   throw new DrayqError(
     `The store's URL is not valid. Write it as ${example}, with any of / ? # % in the password percent-encoded.`,
   );

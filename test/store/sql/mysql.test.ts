@@ -1,0 +1,64 @@
+import { inspect } from 'node:util';
+import { mysqlStore } from 'drayq/mysql';
+import mysql from 'mysql2';
+import { describe, expect, onTestFinished, test } from 'vitest';
+import { job, manyJobs } from '../../../src/store/conformance/trial.js';
+import { poolOptionsOf } from '../../../src/store/mysql/pool-options.js';
+import { freshStore } from '../../support/stores.ts';
+import { connectTo, expectToWork, sqlKinds, trialOn, unmigrated } from './support.ts';
+
+test.each([
+  ['', undefined],
+  ['?ssl-mode=DISABLED', undefined],
+  ['?ssl-mode=REQUIRED', { rejectUnauthorized: false }],
+  ['?sslmode=verify-ca', { rejectUnauthorized: true }],
+  ['?ssl=true', { rejectUnauthorized: true, verifyIdentity: true }],
+])('the TLS of a MySQL URL that ends in "%s"', (query, ssl) => {
+  expect(poolOptionsOf(`mysql://app@db/shop${query}`)).toEqual({ uri: 'mysql://app@db/shop', ssl });
+});
+
+test.each([
+  ['mysql://app@db/shop?ssl-mode=maybe', /ssl-mode is "maybe". Use one of/],
+  ['mysql://app@db/shop?ssl-ca=absent.pem', /file that ssl-ca names/],
+  ['mysql://app@db', /names no database/],
+])('%s is refused', (url, message) => {
+  expect(() => mysqlStore({ url })).toThrow(message);
+});
+
+describe.runIf(sqlKinds.includes('mysql'))('mysql', () => {
+  test.each(['callbacks', 'promises'])(
+    "it works on the application's pool with %s, whatever its session, and leaves that as it was",
+    async (style) => {
+      const { store: uri, prefix } = unmigrated('mysql');
+      const pool = mysql.createPool({ uri, connectionLimit: 1, charset: 'latin1', namedPlaceholders: true });
+      onTestFinished(() => pool.promise().end());
+      await pool
+        .promise()
+        .query(`SET sql_mode = 'ANSI_QUOTES,NO_BACKSLASH_ESCAPES', autocommit = 0, time_zone = '+05:00'`);
+      const session = async () => (await pool.promise().query(`SHOW VARIABLES LIKE '%isolation'`))[0];
+      const before = await session();
+      const trial = trialOn(() => mysqlStore({ pool: style === 'promises' ? pool.promise() : pool, prefix }));
+      await trial.store.migrate!();
+      await expectToWork(trial);
+      expect(Math.abs((await trial.now()) - Date.now())).toBeLessThan(60_000);
+      await trial.add(job('committed'));
+      expect(await trialOn({ store: uri, prefix }).take()).toHaveLength(1);
+      await trial.store.close();
+      expect(await session()).toEqual(before);
+    },
+  );
+
+  test('an add that is larger than a packet is all or none, and its failure does not show the data', async () => {
+    const address = await freshStore('mysql');
+    const trial = trialOn(address);
+    const jobs = manyJobs(20, { data: '\\private'.repeat(2 ** 17) });
+    const query = await connectTo(address);
+    await query(`ALTER TABLE ${address.prefix}_jobs ADD CONSTRAINT ${address.prefix} CHECK (priority = 0)`);
+    const error = await trial.add(...jobs, job('last', { priority: 1 })).catch((error) => error);
+    expect(error.message).toMatch(/refused a statement/);
+    expect(inspect(error)).not.toMatch(/private|70726976617465/);
+    expect(await trial.list('pending')).toEqual([]);
+    await trial.add(...jobs);
+    expect(await trial.list('pending')).toHaveLength(20);
+  });
+});

@@ -1,0 +1,135 @@
+import { spawn } from 'node:child_process';
+import { chmodSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { postgresStore } from 'drayq/postgres';
+import pg from 'pg';
+import { describe, expect, onTestFinished, test } from 'vitest';
+import { HOUR, ids, job, manyJobs } from '../../../src/store/conformance/trial.js';
+import { findBinary } from '../../support/binaries.ts';
+import { freePort } from '../../support/servers.ts';
+import { freshStore } from '../../support/stores.ts';
+import {
+  connectTo,
+  expectToWork,
+  sqlKinds,
+  temporaryFolder,
+  trialOn,
+  unmigrated,
+  watching,
+  work,
+} from './support.ts';
+
+const pgbouncer = findBinary('postgres', ['pgbouncer']);
+
+async function behindPgBouncer(url: string) {
+  const { hostname, port, username, password, pathname } = new URL(url);
+  const [folder, ownPort] = [temporaryFolder(), await freePort()];
+  const login = `user=${username} ${password && `password=${password}`}`;
+  const settings = [
+    '[databases]',
+    `shop = host=${hostname} port=${port} dbname=${pathname.slice(1)} ${login}`,
+    '[pgbouncer]',
+    ...['listen_addr = 127.0.0.1', `listen_port = ${ownPort}`, 'unix_socket_dir =', 'auth_type = any'],
+    ...['pool_mode = transaction', 'default_pool_size = 2', 'server_round_robin = 1'],
+  ];
+  writeFileSync(join(folder, 'pgbouncer.ini'), settings.join('\n'));
+  chmodSync(folder, 0o755);
+  const user = process.getuid!() === 0 ? { uid: 65534, gid: 65534 } : {};
+  const child = spawn(pgbouncer!, ['pgbouncer.ini'], { cwd: folder, ...user });
+  onTestFinished(() => void child.kill('SIGKILL'));
+  let log = '';
+  child.stderr.on('data', (chunk) => (log += chunk));
+  await expect.poll(() => log).toContain('process up');
+  return `postgres://app@127.0.0.1:${ownPort}/shop`;
+}
+
+describe.runIf(sqlKinds.includes('postgres'))('postgres', () => {
+  test("it works on the application's pool, whatever its parsers and defaults, and leaves it open", async () => {
+    const { store: connectionString, prefix } = unmigrated('postgres');
+    const pool = new pg.Pool({
+      connectionString,
+      max: 1,
+      options: '-c default_transaction_isolation=serializable',
+      types: { getTypeParser: () => () => 'parsed' },
+    });
+    onTestFinished(() => pool.end());
+    const trial = trialOn(() => postgresStore({ pool, prefix }));
+    await trial.store.migrate!();
+    await watching(trial.store);
+    await expectToWork(trial);
+    await trial.store.close();
+    expect((await pool.query('SELECT 1 AS one')).rows).toEqual([{ one: 'parsed' }]);
+    expect(() => postgresStore({ pool: new pg.Client() })).toThrow(/a Pool of pg/);
+  });
+
+  test('a schema is made, and keeps its jobs apart', async () => {
+    const address = await freshStore('postgres');
+    const options = { url: address.store as string, prefix: address.prefix };
+    const trial = trialOn(() => postgresStore({ ...options, schema: `Jobs-${address.prefix}` }));
+    await trialOn(address).add(job('elsewhere'));
+    await trial.store.migrate!();
+    await expectToWork(trial);
+    expect(() => postgresStore({ ...options, schema: 'a"b' })).toThrow(/schema is/);
+  });
+
+  test.runIf(pgbouncer)('everything works behind PgBouncer in transaction mode', async () => {
+    const url = await behindPgBouncer(unmigrated('postgres').store);
+    const trial = trialOn(await freshStore('postgres', url));
+    await watching(trial.connect());
+    await expectToWork(trial);
+    const jobs = manyJobs(200);
+    const ran: string[] = [];
+    const workers = ['a', 'b', 'c'].map((name) => work(trial.connect(), name, ran, () => ran.length >= 200));
+    await Promise.all([...jobs.map((job) => trial.add(job)), ...workers]);
+    expect(ran.sort()).toEqual(ids(jobs));
+  });
+
+  test('wake-ups return after the listening connection is killed', async () => {
+    const address = await freshStore('postgres');
+    const trial = trialOn(address);
+    const watcher = await watching(trial.connect());
+    const query = await connectTo(address);
+    const listeners = `FROM pg_stat_activity WHERE query = 'LISTEN ${address.prefix}_jobs'`;
+    expect(await query(`SELECT pg_terminate_backend(pid) ${listeners}`)).toHaveLength(1);
+    await expect.poll(() => watcher.wakes).toBe(2);
+    await trial.add(job('a'));
+    await expect.poll(() => watcher.wakes).toBe(3);
+  });
+
+  test('many pushes at once make few and small notifications', async () => {
+    const address = await freshStore('postgres');
+    const listener = new pg.Client(address.store as string);
+    const payloads: string[] = [];
+    await listener.on('notification', ({ payload }) => payloads.push(payload!)).connect();
+    onTestFinished(() => listener.end());
+    await listener.query(`LISTEN ${address.prefix}_jobs`);
+    const { store } = trialOn(address);
+    const startedAt = performance.now();
+    await Promise.all(manyJobs(300).map((job) => store.add([job])));
+    await store.close();
+    await listener.query('SELECT 1');
+    expect(new Set(payloads)).toEqual(new Set(['q']));
+    expect(payloads.length).toBeLessThan(2 + (performance.now() - startedAt) / 4);
+  });
+
+  test('takes do not walk the deleted jobs that an old snapshot keeps', async () => {
+    const address = await freshStore('postgres');
+    const [snapshot, query] = [await connectTo(address), await connectTo(address)];
+    await snapshot('BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1');
+    const { store } = trialOn(address);
+    await store.add(manyJobs(20_000));
+    const take = { worker: 'w', queues: ['q'], limit: 40, lease: HOUR };
+    for (let round = 0, done = []; round < 500; round++) {
+      done = (await store.exchange({ done, changes: [], take })).jobs;
+      expect(done).toHaveLength(40);
+    }
+    // A connection reports its statistics as it ends.
+    await store.close();
+    const statistics = `FROM pg_stat_user_indexes WHERE indexrelname = '${address.prefix}_jobs_order'`;
+    await expect.poll(() => query(`SELECT 1 ${statistics} AND idx_tup_fetch >= 20000`)).toHaveLength(1);
+    // From the head each time, it would be 5,000,000.
+    expect(Number((await query(`SELECT idx_tup_read ${statistics}`))[0].idx_tup_read)).toBeLessThan(
+      1_500_000,
+    );
+  });
+});

@@ -3,6 +3,7 @@ import type { Job } from '../job/definition.js';
 import type { JobSpec } from '../job/spec.js';
 import { DrayqError } from '../support/errors.js';
 import { isObject } from '../support/options.js';
+import { loadError } from './load-error.js';
 import type { Settings } from './settings.js';
 
 /** A declaration and its implementation are one job, and the implementation stands for both. */
@@ -49,7 +50,7 @@ function checkShared(
 
 /** The config's jobs by name, with those that only its schedule names. */
 export async function loadJobs({ jobs, schedule }: Settings): Promise<Map<string, Job>> {
-  const listed = typeof jobs === 'function' ? jobsIn(await jobs(), 3) : jobs;
+  const listed = typeof jobs === 'function' ? jobsIn(await importJobs(jobs), 3) : jobs;
   if (typeof jobs === 'function' && listed.length === 0) {
     throw new DrayqError(
       'config: jobs() gave no jobs. Return a list of jobs, or import a module that exports them.',
@@ -60,6 +61,14 @@ export async function loadJobs({ jobs, schedule }: Settings): Promise<Map<string
     .map((entry) => entry.job)
     .filter((job) => job['~handle'] && !names.has(job.name));
   return byName([...listed, ...scheduled]);
+}
+
+async function importJobs(load: () => unknown): Promise<unknown> {
+  try {
+    return await load();
+  } catch (error) {
+    throw loadError('The jobs', error);
+  }
 }
 
 /** A module may export jobs one by one, in lists, or under its default. */

@@ -25,6 +25,7 @@ export type { Counts, JobFilter } from '../queue/inspector.js';
 export type { JobInfo, JobState } from '../queue/job-info.js';
 export { createQueue, type Queue, type WorkOptions } from '../queue/queue.js';
 export { schedule, type ScheduleEntry } from '../schedule/entry.js';
+export { supervise, type Supervisor } from '../supervisor/supervise.js';
 export type { Duration } from '../support/duration.js';
 export { DrayqError, StoreUnavailableError } from '../support/errors.js';
 export type { Logger } from '../support/logger.js';

@@ -44,8 +44,17 @@ export class Backend implements PushSettings {
     this.#root = () => root ?? projectRoot();
   }
 
+  get root(): string {
+    return this.#root();
+  }
+
   get store(): Store {
     return (this.#store ??= openStore(this.settings, 'store', this.#root));
+  }
+
+  /** Tells this store from any other. */
+  get address(): string {
+    return [this.store.description, this.settings.schema, this.settings.prefix].join(' ');
   }
 
   get outbox(): Store | undefined {

@@ -122,5 +122,6 @@ export class Chores {
       addActivity(runtime.activity, activity);
       throw error;
     });
+    runtime.onActivity?.(activity);
   }
 }

@@ -29,6 +29,8 @@ export class Run {
   /** End the handler's part of the try; the first call counts. */
   resolve!: (result: unknown) => void;
   reject!: (error: unknown) => void;
+  /** Its place on the watchdog's board. */
+  boardSlot = -1;
   #abortReason: Error | undefined;
   #controller: AbortController | undefined;
 

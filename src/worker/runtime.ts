@@ -26,6 +26,8 @@ export class Runtime {
   readonly scheduler: Scheduler;
   /** Since it was last saved. */
   activity: ActivityByQueue = new Map();
+  /** Hears of each batch of activity that was saved. */
+  onActivity: ((activity: ActivityByQueue) => void) | undefined;
   services: Services = {} as Services;
 
   private constructor(queue: StoreQueue, jobs: ReadonlyMap<string, Job>, log: Logger) {
@@ -42,10 +44,7 @@ export class Runtime {
   /** Loads the jobs and checks everything that can be checked before one is taken. */
   static async load(queue: StoreQueue): Promise<Runtime> {
     const { backend } = queue;
-    const [jobs, log] = await Promise.all([
-      loadJobs(backend.settings).catch(failedToLoad('The jobs')),
-      backend.logger(),
-    ]);
+    const [jobs, log] = await Promise.all([loadJobs(backend.settings), backend.logger()]);
     for (const job of jobs.values()) {
       if (!job['~handle']) {
         throw new DrayqError(
@@ -65,8 +64,11 @@ export class Runtime {
   }
 
   async makeServices(): Promise<void> {
-    const make = async (): Promise<unknown> => (await this.backend.settings.services?.()) ?? {};
-    this.services = (await make().catch(failedToLoad('The services'))) as Services;
+    try {
+      this.services = ((await this.backend.settings.services?.()) ?? {}) as Services;
+    } catch (error) {
+      throw loadError('The services', error);
+    }
   }
 
   /** Through the services' own disposer, or else those of its members, last first. */
@@ -100,10 +102,4 @@ function disposerOf(holder: object, names: PropertyKey[]): (() => unknown) | und
   // `in` comes first because a container's proxy may throw on a name that it does not know.
   const name = names.find((each) => each in holder && typeof Reflect.get(holder, each) === 'function');
   return name === undefined ? undefined : () => (Reflect.get(holder, name) as () => unknown).call(holder);
-}
-
-function failedToLoad(what: string): (error: unknown) => never {
-  return (error) => {
-    throw loadError(what, error);
-  };
 }

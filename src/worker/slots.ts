@@ -5,6 +5,7 @@ import { isPromise } from '../support/async.js';
 import { attempt, type Ended } from './attempt.js';
 import { Isolation, isSuspect } from './isolation.js';
 import type { Outcomes } from './outcomes.js';
+import { INTERRUPTED } from './recover.js';
 import type { Run } from './run.js';
 import type { Runtime } from './runtime.js';
 import { Screening, unstarted } from './screening.js';
@@ -90,7 +91,7 @@ export class Slots {
   }
 
   interrupt(): void {
-    const reason = new Error('The worker was stopped before the job had finished.');
+    const reason = new Error(INTERRUPTED.error.message);
     for (const run of this.running) run.abort('interrupted', reason);
   }
 

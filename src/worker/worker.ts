@@ -22,7 +22,7 @@ export interface WorkerOptions {
   /** Asked when there is nothing to do. True stops the worker. */
   isFinished?: (() => Promise<boolean>) | undefined;
   /** Asked before each take. True stops the worker. */
-  isWornOut?: (() => boolean) | undefined;
+  isWornOut?: ((worker: Worker) => boolean) | undefined;
 }
 
 /**
@@ -114,7 +114,7 @@ export class Worker {
     // First, or after a stall this worker would take its own jobs for abandoned.
     if (this.#leases.renewalDueIn <= 0) await this.#leases.renew();
     if (this.slots.awaitsRate) await this.slots.askRateLimits();
-    if (this.#options.isWornOut?.()) this.retire();
+    if (this.#options.isWornOut?.(this)) this.retire();
 
     const now = performance.now();
     const limit = this.isStopping || this.#open.queues.length === 0 ? 0 : this.slots.free;

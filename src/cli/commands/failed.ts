@@ -1,0 +1,89 @@
+import type { Command } from 'commander';
+import { retryAll } from '../../queue/failed-list.js';
+import type { JobFilter } from '../../queue/inspector.js';
+import type { StoreQueue } from '../../queue/queue.js';
+import { DrayqError } from '../../support/errors.js';
+import { name, wholeNumber } from '../../support/options.js';
+import { count, cut } from '../../support/text.js';
+import { print, printJson, printTable, relativeTime, warn, withProgress } from '../output.js';
+import { JSON_OPTION, withQueue, type JsonOption } from '../project.js';
+import { findOrRefuse } from './show.js';
+
+type Options = JsonOption & Pick<JobFilter, 'queue' | 'limit' | 'after'>;
+
+const QUEUE_OPTION = [
+  '--queue <name>',
+  'only in this queue',
+  (value: string) => name(value, '--queue'),
+] as const;
+
+export function addFailed(program: Command): void {
+  program
+    .command('failed')
+    .description('list failed jobs, oldest first')
+    .option(...QUEUE_OPTION)
+    .option('--limit <count>', 'at most this many', (value) => wholeNumber(1, 10_000)(value, '--limit'), 50)
+    .option('--after <id>', 'go on after this job')
+    .option(...JSON_OPTION)
+    .action(
+      withQueue(async (queue, { json, ...filter }: Options) => {
+        const jobs = await queue.jobs({ ...filter, state: 'failed' });
+        if (json) printJson(jobs);
+        else if (jobs.length === 0) print('No failed jobs.');
+        else {
+          const rows = jobs.map(({ id, queue, job, endedAt, reason, error }) => [
+            id,
+            queue,
+            job,
+            relativeTime(endedAt!),
+            cut(`${reason}: ${error?.message}`, 100),
+          ]);
+          printTable(['ID', 'QUEUE', 'JOB', 'WHEN', 'WHY'], rows);
+        }
+        if (jobs.length === filter.limit) warn(`There may be more. Go on with: --after ${jobs.at(-1)!.id}`);
+      }),
+    );
+
+  program
+    .command('retry')
+    .description('give a failed job, or all, its tries again')
+    .argument('<id|all>')
+    .option(...QUEUE_OPTION)
+    .option(...JSON_OPTION)
+    .action(
+      withQueue(async (queue, id: string, { json, queue: only }: Options) => {
+        const { retried, duplicates } =
+          id === 'all'
+            ? await withProgress('Retried', (onProgress) =>
+                retryAll(queue.backend.store, { queue: only, onProgress }),
+              )
+            : { retried: (await queue.retry(id)) || (await notFailed(queue, id)), duplicates: 0 };
+        if (json) return printJson({ retried, duplicates });
+        print(`Retried ${count(retried, 'job')}.`);
+        if (duplicates > 0) print(`Left ${count(duplicates, 'job')} whose unique key another job now holds.`);
+      }),
+    );
+
+  program
+    .command('forget')
+    .description('delete a failed job, or all')
+    .argument('<id|all>')
+    .option(...QUEUE_OPTION)
+    .option(...JSON_OPTION)
+    .action(
+      withQueue(async (queue, id: string, { json, queue: only }: Options) => {
+        const forgotten = await withProgress('Forgot', (onProgress) =>
+          queue.forget(id, { queue: only, onProgress }),
+        );
+        if (forgotten === 0 && id !== 'all') await notFailed(queue, id);
+        if (json) printJson({ forgotten });
+        else print(`Forgot ${count(forgotten, 'job')}.`);
+      }),
+    );
+}
+
+async function notFailed(queue: StoreQueue, id: string): Promise<never> {
+  const { state } = await findOrRefuse(queue, id);
+  const fix = state === 'completed' ? 'Push it again to repeat it.' : `To stop it: drayq cancel ${id}`;
+  throw new DrayqError(`Job ${id} is ${state}, and only failed jobs are retried or forgotten. ${fix}`);
+}

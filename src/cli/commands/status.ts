@@ -1,0 +1,32 @@
+import type { Command } from 'commander';
+import { readStatus } from '../../monitor/status.js';
+import { JOB_STATES } from '../../queue/job-info.js';
+import { formatDuration } from '../../support/duration.js';
+import { print, printJson, printTable } from '../output.js';
+import { JSON_OPTION, withQueue, type JsonOption } from '../project.js';
+
+export function addStatus(program: Command): void {
+  program
+    .command('status')
+    .description("show each queue's counts, oldest due job and workers")
+    .option(...JSON_OPTION)
+    .action(
+      withQueue(async ({ backend }, { json }: JsonOption) => {
+        const queues = await readStatus(backend);
+        if (json) return printJson(Object.fromEntries(queues.map(({ queue, ...status }) => [queue, status])));
+        if (queues.length === 0) return print('No jobs and no workers.');
+        printTable(
+          ['QUEUE', ...JOB_STATES.map((state) => state.toUpperCase()), 'OLDEST DUE', 'WORKERS', ''],
+          queues.map((status) => [
+            status.queue,
+            ...JOB_STATES.map((state) => status[state]),
+            status.oldestDue === null ? '-' : formatDuration(status.oldestDue),
+            status.workers,
+            [status.paused && 'paused', status.unserved && 'has jobs and no worker']
+              .filter(Boolean)
+              .join(', '),
+          ]),
+        );
+      }),
+    );
+}

@@ -1,0 +1,76 @@
+import type { Command } from 'commander';
+import { selectGroups } from '../../config/groups.js';
+import { queueNames } from '../../queue/listing.js';
+import { requestReload } from '../../supervisor/reload-requests.js';
+import { DrayqError } from '../../support/errors.js';
+import { count, suggest } from '../../support/text.js';
+import { print, printJson, warn } from '../output.js';
+import { JSON_OPTION, withQueue, type JsonOption } from '../project.js';
+import { findOrRefuse } from './show.js';
+
+/** Commands that steer workers through the store, and so on every machine. */
+export function addSteering(program: Command): void {
+  program
+    .command('cancel')
+    .description('stop a waiting or running job, and its children')
+    .argument('<id>')
+    .option(...JSON_OPTION)
+    .action(
+      withQueue(async (queue, id: string, { json }: JsonOption) => {
+        if (!(await queue.cancel(id)))
+          throw new DrayqError(
+            `Job ${id} has ${(await findOrRefuse(queue, id)).state} already, so there is nothing to cancel.`,
+          );
+        if (json) printJson({ cancelled: true });
+        else print(`Cancelled ${id}.`);
+      }),
+    );
+
+  for (const [verb, description, done] of [
+    ['pause', 'let no worker take jobs from a queue', 'Paused'],
+    ['resume', 'let workers take jobs from a paused queue', 'Resumed'],
+  ] as const) {
+    program
+      .command(verb)
+      .description(description)
+      .argument('<queue>')
+      .option(...JSON_OPTION)
+      .action(
+        withQueue(async (queue, name: string, { json }: JsonOption) => {
+          const { settings, store } = queue.backend;
+          await queue[verb](name);
+          if (json) printJson({ queue: name, paused: verb === 'pause' });
+          else print(`${done} ${name}.`);
+          const known = [
+            ...new Set([
+              ...selectGroups(settings, {}).flatMap(({ queues }) => queues),
+              ...(await queueNames(store)),
+            ]),
+          ];
+          if (!known.includes(name))
+            warn(`No supervisor names ${name}, and it has no jobs. ${suggest(name, known)}`);
+        }),
+      );
+  }
+
+  program
+    .command('reload')
+    .description('start workers on the new code; the old ones finish their jobs')
+    .option(...JSON_OPTION)
+    .action(
+      withQueue(async ({ backend }, { json }: JsonOption) => {
+        const parents = await requestReload(backend.storeFor('reload', 'records'));
+        if (parents.length === 0)
+          throw new DrayqError(
+            'No drayq work is running on this store, so there is nothing to reload. Start one.',
+          );
+        const failures = parents
+          .filter(({ error }) => error)
+          .map(({ host, pid, error }) => `${host} (pid ${pid}): ${error}`);
+        if (json) printJson(parents.map(({ host, pid, error = null }) => ({ host, pid, error })));
+        if (failures.length > 0)
+          throw new DrayqError(`The reload failed, so the old workers stay on ${failures.join('\nand on ')}`);
+        if (!json) print(`Reloaded ${count(parents.length, 'process tree')}.`);
+      }),
+    );
+}

@@ -1,0 +1,152 @@
+import { Option, type Command } from 'commander';
+import { selectGroups, type Group, type Selection } from '../../config/groups.js';
+import { concurrency, queueList, workers } from '../../config/settings.js';
+import { addActivity, type ActivityByQueue } from '../../monitor/activity.js';
+import type { HealthSubject } from '../../monitor/health.js';
+import type { Logger } from '../../support/logger.js';
+import { wholeNumber } from '../../support/options.js';
+import { count } from '../../support/text.js';
+import { exit, print } from '../output.js';
+import { configPathOf, JSON_OPTION, openQueue, type JsonOption } from '../project.js';
+
+interface Options extends Omit<Selection, 'queues'>, JsonOption {
+  queue?: string[];
+  single?: true;
+  stopWhenEmpty?: true;
+  healthPort?: number;
+  healthHost?: string;
+}
+
+/** npm passes on a Ctrl+C that the terminal has also sent to the whole group. */
+const SAME_KEYSTROKE = 30;
+
+export function addWork(program: Command): void {
+  const workerCount = new Option('--workers <count>', 'processes, in place of the supervisors')
+    .argParser((value) => workers(value, '--workers'))
+    .conflicts(['single', 'stopWhenEmpty']);
+  program
+    .command('work')
+    .description('run jobs, in worker processes under a parent')
+    .option('--supervisor <name>', 'only that supervisor')
+    .option(
+      '--queue <a,b>',
+      'these queues in order, in place of the supervisors',
+      (value, earlier: string[] = []) => [...new Set([...earlier, ...queueList(value, '--queue')])],
+    )
+    .addOption(workerCount)
+    .option('--concurrency <count>', 'jobs at a time in each process', (value) =>
+      concurrency(value, '--concurrency'),
+    )
+    .option('--single', 'work in this process, with no parent')
+    .option('--stop-when-empty', 'run what is due in this process, then exit')
+    .option('--health-port <port>', 'serve /live, /ready and /metrics', (value) =>
+      wholeNumber(0, 65_535)(value, '--health-port'),
+    )
+    .option('--health-host <address>', 'listen there only (default: every address)')
+    .option(...JSON_OPTION)
+    .action((options: Options, command: Command) => {
+      const selection = {
+        supervisor: options.supervisor,
+        queues: options.queue,
+        workers: options.workers,
+        concurrency: options.concurrency,
+      };
+      return (options.single || options.stopWhenEmpty ? workAlone : workAsParent)(
+        command,
+        selection,
+        options,
+      );
+    });
+}
+
+async function workAsParent(command: Command, selection: Selection, options: Options): Promise<void> {
+  const { Parent } = await import('../../supervisor/parent.js');
+  const parent = await Parent.create(configPathOf(command), selection);
+  const { log, activity } = parent.family;
+  let hasStarted = false;
+  await serveHealthIfAsked(
+    { backend: parent.backend, activity, isWorking: () => hasStarted && !parent.isStopping },
+    options,
+  );
+
+  const end = (stopped: Promise<void>): void => void stopped.then(() => exit(0));
+  const wasSignalled = onStopSignals(log, {
+    stop: () => end(parent.stop()),
+    hurry: () => end(parent.hurry()),
+  });
+  // The parent has logged a reload that failed.
+  process.on('SIGHUP', () => void parent.reload().catch(() => {}));
+  try {
+    await parent.start(({ groups, unserved }) => announce(groups, unserved, options));
+    hasStarted = true;
+  } catch (error) {
+    if (!wasSignalled()) throw error;
+  }
+}
+
+async function workAlone(command: Command, selection: Selection, options: Options): Promise<void> {
+  const [{ startRuntime, unservedBy }, { Shift }, { finishProcess }] = await Promise.all([
+    import('../../worker/work.js'),
+    import('../../worker/shift.js'),
+    import('../../worker/finish-process.js'),
+  ]);
+  const queue = await openQueue(command);
+  const groups = selectGroups(queue.backend.settings, selection).map((group) => ({
+    ...group,
+    workers: { min: 1, max: 1 },
+  }));
+  const runtime = await startRuntime(queue);
+  const activity: ActivityByQueue = new Map();
+  runtime.onActivity = (saved) => addActivity(activity, saved);
+  let wasSignalled = (): boolean => false;
+  await serveHealthIfAsked({ backend: queue.backend, activity, isWorking: () => !wasSignalled() }, options);
+
+  const shift = new Shift(runtime, groups, { stopWhenEmpty: options.stopWhenEmpty, endsProcess: true });
+  wasSignalled = onStopSignals(runtime.log, shift);
+  announce(groups, unservedBy(runtime, groups), options);
+  const ran = await shift.ended;
+  if (options.stopWhenEmpty && options.json) print(JSON.stringify({ ran }));
+  else if (options.stopWhenEmpty) print(`Ran ${count(ran, 'job')}.`);
+  await finishProcess(runtime, shift.workers);
+}
+
+/** Gives a function that tells whether there has been one. */
+function onStopSignals(log: Logger, workers: { stop(): void; hurry(): void }): () => boolean {
+  let firstAt: number | undefined;
+  const onSignal = (signal: NodeJS.Signals): void => {
+    if (firstAt === undefined) {
+      firstAt = performance.now();
+      log.info('Stopping once the running jobs have finished. A second signal aborts them.');
+      workers.stop();
+    } else if (signal !== 'SIGINT' || performance.now() - firstAt > SAME_KEYSTROKE) {
+      workers.hurry();
+    }
+  };
+  process.on('SIGTERM', onSignal).on('SIGINT', onSignal);
+  return () => firstAt !== undefined;
+}
+
+async function serveHealthIfAsked(
+  subject: HealthSubject,
+  { healthPort, healthHost }: Options,
+): Promise<void> {
+  if (healthPort === undefined) return;
+  const { serveHealth } = await import('../../monitor/health.js');
+  const port = await serveHealth(subject, healthPort, healthHost);
+  (await subject.backend.logger()).info({ port }, 'Serving /live, /ready and /metrics.');
+}
+
+function announce(groups: readonly Group[], unserved: readonly string[], { json }: Options): void {
+  for (const { name, queues, workers, concurrency } of groups) {
+    const size =
+      workers.min === workers.max ? count(workers.min, 'worker') : `${workers.min} to ${workers.max} workers`;
+    const each = concurrency > 1 ? `, ${concurrency} jobs at a time in each` : '';
+    print(
+      json
+        ? JSON.stringify({ supervisor: name, queues, workers, concurrency })
+        : `${name}: running jobs from ${queues.join(', ')} with ${size}${each}`,
+    );
+  }
+  if (unserved.length > 0)
+    print(json ? JSON.stringify({ unserved }) : `Left unserved: ${unserved.join(', ')}`);
+}

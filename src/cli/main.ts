@@ -1,0 +1,52 @@
+import { readFileSync } from 'node:fs';
+import { Command } from 'commander';
+import { DrayqError, messageOf } from '../support/errors.js';
+import { printable } from '../support/text.js';
+import { addCheck } from './commands/check.js';
+import { addFailed } from './commands/failed.js';
+import { addInit } from './commands/init.js';
+import { addMigrations } from './commands/migrations.js';
+import { addPush } from './commands/push.js';
+import { addSchedule } from './commands/schedule.js';
+import { addShow } from './commands/show.js';
+import { addStatus } from './commands/status.js';
+import { addSteering } from './commands/steering.js';
+import { addWork } from './commands/work.js';
+import { exit } from './output.js';
+
+export async function main(argv: readonly string[]): Promise<void> {
+  // A reader such as `head` may leave early, and a log collector may restart under a worker.
+  process.stdout.on('error', () => {});
+  const { version } = JSON.parse(readFileSync(new URL('../../package.json', import.meta.url), 'utf8')) as {
+    version: string;
+  };
+  const program = new Command('drayq')
+    .description('Background jobs for Node.js')
+    .version(version)
+    .option('-c, --config <path>', 'the config file (default: the nearest drayq.config.ts)')
+    .configureHelp({ showGlobalOptions: true })
+    .configureOutput({ outputError: (text, write) => write(printable(text)) });
+  const commands = [
+    addInit,
+    addMigrations,
+    addWork,
+    addPush,
+    addStatus,
+    addShow,
+    addFailed,
+    addSteering,
+    addSchedule,
+    addCheck,
+  ];
+  for (const add of commands) add(program);
+
+  try {
+    await program.parseAsync(argv);
+  } catch (error) {
+    const isExpected =
+      error instanceof DrayqError || typeof (error as { code?: unknown } | null)?.code === 'string';
+    const text = isExpected || !(error instanceof Error) ? messageOf(error) : (error.stack ?? error.message);
+    process.stderr.write(`drayq: ${printable(text)}\n`);
+    await exit(1);
+  }
+}

@@ -1,0 +1,32 @@
+import type { Command } from 'commander';
+import { findConfig, loadProject } from '../config/load.js';
+import { Backend } from '../queue/backend.js';
+import { StoreQueue } from '../queue/queue.js';
+import { exit } from './output.js';
+
+export function configPathOf(command: Command): string {
+  return findConfig(command.optsWithGlobals<{ config?: string }>().config);
+}
+
+export async function openQueue(command: Command): Promise<StoreQueue> {
+  const { settings, root } = await loadProject(configPathOf(command));
+  return new StoreQueue(new Backend(settings, { root }));
+}
+
+/** The action of a command that uses the project's queue and then ends. It gets the queue, the arguments and the options. */
+export function withQueue<Arguments extends unknown[]>(
+  action: (queue: StoreQueue, ...rest: Arguments) => Promise<void>,
+): (this: Command, ...rest: unknown[]) => Promise<void> {
+  return async function (...rest) {
+    const queue = await openQueue(this);
+    await action(queue, ...(rest as Arguments));
+    await queue.close();
+    await exit();
+  };
+}
+
+export interface JsonOption {
+  json?: true;
+}
+
+export const JSON_OPTION = ['--json', 'print JSON'] as const;

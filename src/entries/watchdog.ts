@@ -1,0 +1,4 @@
+import { workerData } from 'node:worker_threads';
+import { watch, type WatchdogData } from '../supervisor/child/watchdog.js';
+
+watch(workerData as WatchdogData);

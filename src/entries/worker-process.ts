@@ -1,0 +1,3 @@
+import { serveParent } from '../supervisor/child/serve-parent.js';
+
+serveParent();

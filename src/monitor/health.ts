@@ -1,0 +1,59 @@
+import { once } from 'node:events';
+import { createServer } from 'node:http';
+import type { AddressInfo } from 'node:net';
+import type { Backend } from '../queue/backend.js';
+import { settlesWithin } from '../support/async.js';
+import { DrayqError, messageOf } from '../support/errors.js';
+import type { ActivityByQueue } from './activity.js';
+import { formatMetrics } from './prometheus.js';
+import { readStatus } from './status.js';
+
+/** Within a probe's usual timeout of one second. */
+const ANSWER_WITHIN = 900;
+
+export interface HealthSubject {
+  backend: Backend;
+  activity: ActivityByQueue;
+  /** It has started, and is not stopping. */
+  isWorking(): boolean;
+}
+
+/** Serves `/live`, `/ready` and `/metrics`, without keeping the process alive. Resolves with the port. */
+export async function serveHealth(
+  { backend, activity, isWorking }: HealthSubject,
+  port: number,
+  host?: string,
+): Promise<number> {
+  const storeAnswers = shared(async () => {
+    const answer = backend.store.read({}).then(
+      () => true,
+      () => false,
+    );
+    return (await settlesWithin(ANSWER_WITHIN, answer)) && answer;
+  });
+  const status = shared(() => readStatus(backend).catch(() => undefined));
+
+  async function answer(path: string | undefined): Promise<[status: number, body: string]> {
+    if (path === '/live') return [200, 'live\n'];
+    if (path === '/metrics') return [200, formatMetrics(await status(), activity)];
+    if (path !== '/ready') return [404, 'Use /live, /ready or /metrics.\n'];
+    if (!isWorking()) return [503, 'not working\n'];
+    return (await storeAnswers()) ? [200, 'ready\n'] : [503, 'the store is down\n'];
+  }
+
+  const server = createServer((request, response) => {
+    void answer(request.url?.split('?')[0]).then(([code, body]) => {
+      response.writeHead(code, { 'content-type': 'text/plain; version=0.0.4; charset=utf-8' }).end(body);
+    });
+  });
+  await once(server.listen(port, host).unref(), 'listening').catch((error: unknown) => {
+    throw new DrayqError(`--health-port ${port} cannot be used (${messageOf(error)}). Choose another port.`);
+  });
+  return (server.address() as AddressInfo).port;
+}
+
+/** Requests that overlap share one call to the store. */
+function shared<Result>(call: () => Promise<Result>): () => Promise<Result> {
+  let current: Promise<Result> | undefined;
+  return () => (current ??= call().finally(() => (current = undefined)));
+}

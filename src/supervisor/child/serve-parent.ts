@@ -1,0 +1,103 @@
+import { Worker as Thread } from 'node:worker_threads';
+import { selectGroups, type Group } from '../../config/groups.js';
+import { loadProject } from '../../config/load.js';
+import { Backend } from '../../queue/backend.js';
+import { StoreQueue } from '../../queue/queue.js';
+import { messageOf } from '../../support/errors.js';
+import { finishProcess } from '../../worker/finish-process.js';
+import type { Runtime } from '../../worker/runtime.js';
+import { Shift } from '../../worker/shift.js';
+import type { TryWatcher } from '../../worker/slots.js';
+import { startRuntime, unservedBy } from '../../worker/work.js';
+import type { Worker } from '../../worker/worker.js';
+import type { ToChild, ToParent } from '../protocol.js';
+import { Board } from './board.js';
+import type { WatchdogData } from './watchdog.js';
+
+/** The life of a worker process: load, work, and stop when the parent says so or is gone. */
+export function serveParent(): void {
+  const parent = process.ppid;
+  let runtime: Runtime | undefined;
+  let shift: Shift | undefined;
+
+  const finish = (): void => void finishProcess(runtime, process.connected ? [] : (shift?.workers ?? []));
+  const end = (how: 'retire' | 'stop' | 'hurry'): void => (shift ? shift[how]() : finish());
+
+  process.on('message', (message: ToChild) => {
+    if (message.type === 'load') {
+      load(message).then(
+        (loaded) => (runtime = loaded),
+        (error: unknown) => send({ type: 'failed', message: messageOf(error) }, () => process.exit(1)),
+      );
+    } else if (message.type === 'work') {
+      shift = startShift(runtime!, message.id, message.group, parent);
+      void shift.ended.then(finish);
+    } else {
+      end(message.type);
+    }
+  });
+  process.on('disconnect', () => end('hurry'));
+  // A terminal or service manager signals the whole group. Only the parent counts signals, and reloads.
+  for (const signal of ['SIGTERM', 'SIGINT'] as const) process.on(signal, () => end('stop'));
+  process.on('SIGHUP', () => {});
+}
+
+function send(message: ToParent, sent: () => void = () => {}): void {
+  process.send!(message, undefined, undefined, sent);
+}
+
+async function load({ configPath, selection }: ToChild & { type: 'load' }): Promise<Runtime> {
+  const { settings, root } = await loadProject(configPath);
+  const groups = selectGroups(settings, selection);
+  const runtime = await startRuntime(new StoreQueue(new Backend(settings, { root })));
+  runtime.onActivity = (activity) => send({ type: 'activity', activity: [...activity] });
+  // After the caller has the runtime, which the parent's answer will need.
+  setImmediate(send, {
+    type: 'loaded',
+    groups,
+    unserved: unservedBy(runtime, groups),
+    store: runtime.backend.address,
+  });
+  return runtime;
+}
+
+function startShift(runtime: Runtime, id: string, group: Group, parent: number): Shift {
+  const { maxMemory } = group;
+  const isWornOut = (worker: Worker): boolean => {
+    // Not before its first job, or a limit below what the code needs to load would replace workers for ever.
+    if (worker.isStopping || worker.slots.ran === 0 || process.memoryUsage.rss() <= maxMemory!) return false;
+    send({ type: 'leaving', why: 'it uses more than maxMemory' });
+    return true;
+  };
+  return new Shift(runtime, [group], {
+    id,
+    watcher: startWatchdog(group, parent),
+    isWornOut: maxMemory ? isWornOut : undefined,
+    endsProcess: true,
+  });
+}
+
+function startWatchdog({ concurrency, retryAfter, grace, maxBlocked }: Group, parent: number): TryWatcher {
+  const board = new Board(concurrency);
+  const interval = Math.min(250, retryAfter / 10, Math.max(10, maxBlocked / 4));
+  const workerData: WatchdogData = {
+    memory: board.memory,
+    slots: concurrency,
+    interval,
+    grace,
+    maxBlocked,
+    parent,
+  };
+  const resourceLimits = { maxYoungGenerationSizeMb: 1 };
+  new Thread(new URL('./watchdog.js', import.meta.url), {
+    workerData,
+    execArgv: [],
+    env: {},
+    resourceLimits,
+  }).unref();
+  setInterval(() => board.beat(), interval).unref();
+  return {
+    started: (run) => void (run.boardSlot = board.write(run.job.id, run.route!.policy.timeout)),
+    ended: (run) => board.erase(run.boardSlot),
+  };
+}

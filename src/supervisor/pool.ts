@@ -1,0 +1,74 @@
+import type { Group } from '../config/groups.js';
+import { startTimer } from '../support/async.js';
+import { messageOf } from '../support/errors.js';
+import type { Logger } from '../support/logger.js';
+import type { WorkerProcess } from './worker-process.js';
+
+/** A worker that has lived this long was not part of a crash loop. */
+const SETTLED_AFTER = 10_000;
+const FREE_DEATHS = 3;
+const LONGEST_PAUSE = 30_000;
+
+/** Keeps one group at its number of workers, on one version of the code. */
+export class Pool {
+  readonly group: Group;
+  #wanted: number;
+  readonly #spawn: () => WorkerProcess;
+  readonly #log: Logger;
+  readonly #members = new Set<WorkerProcess>();
+  #earlyDeaths = 0;
+  #cancelRefill: (() => void) | undefined;
+
+  /** `loaded` are ready to be told what to work on. */
+  constructor(group: Group, loaded: readonly WorkerProcess[], spawn: () => WorkerProcess, log: Logger) {
+    this.group = group;
+    this.#wanted = loaded.length;
+    this.#spawn = spawn;
+    this.#log = log.child({ supervisor: group.name });
+    for (const worker of loaded) this.#adopt(worker);
+  }
+
+  get size(): number {
+    return this.#wanted;
+  }
+
+  /** Those that are too many finish their jobs first. */
+  resize(wanted: number): void {
+    this.#wanted = wanted;
+    this.#cancelRefill?.();
+    this.#cancelRefill = undefined;
+    for (const worker of [...this.#members].slice(wanted)) {
+      this.#members.delete(worker);
+      worker.retire();
+    }
+    while (this.#members.size < wanted) this.#adopt(this.#spawn());
+  }
+
+  #adopt(worker: WorkerProcess): void {
+    const bornAt = performance.now();
+    this.#members.add(worker);
+    worker.loaded.then(
+      () => this.#members.has(worker) && worker.work(this.group),
+      (error: unknown) =>
+        this.#members.has(worker) && this.#log.error(`A new worker could not start. ${messageOf(error)}`),
+    );
+    void worker.leaving.then((why) => {
+      if (!this.#members.delete(worker)) return;
+      this.#log.info({ worker: worker.pid }, `A worker is replaced because ${why}.`);
+      this.resize(this.#wanted);
+    });
+    void worker.exited.then((how) => {
+      if (!this.#members.delete(worker)) return;
+      this.#earlyDeaths = performance.now() - bornAt < SETTLED_AFTER ? this.#earlyDeaths + 1 : 0;
+      // Even the first waits a moment: on Ctrl+C a worker can end before the parent has heard.
+      const pause = Math.min(
+        50 * 2 ** Math.max(0, this.#earlyDeaths / this.#wanted - FREE_DEATHS),
+        LONGEST_PAUSE,
+      );
+      this.#cancelRefill ??= startTimer(pause, () => {
+        if (worker.group) this.#log.warn({ worker: worker.pid }, `A worker ended ${how}, and is replaced.`);
+        this.resize(this.#wanted);
+      });
+    });
+  }
+}

@@ -1,0 +1,37 @@
+import type { Group, Selection } from '../config/groups.js';
+import type { Activity } from '../monitor/activity.js';
+
+/** A process first loads the application's code. It is only told what to work on once that went well. */
+export type ToChild =
+  | { type: 'load'; configPath: string; selection: Selection }
+  | { type: 'work'; id: string; group: Group }
+  | { type: 'retire' | 'stop' | 'hurry' };
+
+/** What a process has found in the code that it loaded. */
+export interface Loaded {
+  groups: Group[];
+  unserved: string[];
+  /** Tells one store from another. */
+  store: string;
+}
+
+export type ToParent =
+  | ({ type: 'loaded' } & Loaded)
+  | { type: 'failed'; message: string }
+  /** It stops of its own accord, and wants a successor. */
+  | { type: 'leaving'; why: string }
+  | { type: 'activity'; activity: [string, Activity][] };
+
+/** A line from a worker's watchdog. It comes through a pipe of its own, which needs no event loop. */
+export interface Alarm {
+  /** 0 if its event loop turns. */
+  blockedFor: number;
+  /** Ids of its running jobs, the latest start first. */
+  running: string[];
+  /** Those that still run a whole grace after their timeout. */
+  overdue: string[];
+  /** It has been blocked for longer than is allowed. */
+  hangs: boolean;
+}
+
+export const ALARM_PIPE = 4;

@@ -1,0 +1,32 @@
+import { readControl } from '../queue/control.js';
+import { oldestDue } from '../queue/listing.js';
+import type { Store } from '../store/contract.js';
+import type { Pool } from './pool.js';
+
+export const SCALE_EVERY = 1000;
+
+/** Workers are added while jobs wait longer than this. */
+const TOO_LONG = 1000;
+
+/** Workers go once no job has had to wait for this many looks in a row. */
+const CALM_LOOKS = 5;
+
+/** Grows a pool by half while jobs wait, and shrinks it by a quarter while none do. */
+export class Scaler {
+  readonly #calmLooks = new WeakMap<Pool, number>();
+
+  /** The size that the pool should have. */
+  async look(store: Store, pool: Pool): Promise<number> {
+    const { queues, workers } = pool.group;
+    const [{ paused }, { now }] = await Promise.all([readControl(store), store.read({})]);
+    const since = await Promise.all(
+      queues.filter((queue) => !paused.includes(queue)).map((queue) => oldestDue(store, queue, now)),
+    );
+    const waited = Math.max(0, ...since.map((time) => now - (time ?? now)));
+
+    const calmLooks = waited < TOO_LONG / 10 ? (this.#calmLooks.get(pool) ?? 0) + 1 : 0;
+    this.#calmLooks.set(pool, calmLooks);
+    if (waited > TOO_LONG) return Math.min(workers.max, Math.ceil(pool.size * 1.5));
+    return calmLooks >= CALM_LOOKS ? Math.max(workers.min, Math.floor(pool.size * 0.75)) : pool.size;
+  }
+}

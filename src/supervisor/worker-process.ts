@@ -1,0 +1,200 @@
+import { fork, type ChildProcess } from 'node:child_process';
+import { createInterface } from 'node:readline';
+import type { Readable } from 'node:stream';
+import { fileURLToPath } from 'node:url';
+import type { Group, Selection } from '../config/groups.js';
+import type { Failure } from '../job/errors.js';
+import { failure } from '../job/failure.js';
+import { addActivity, type ActivityByQueue } from '../monitor/activity.js';
+import { vouchForWorker } from '../monitor/presence.js';
+import type { Store } from '../store/contract.js';
+import { deferred, settlesWithin } from '../support/async.js';
+import { formatDuration } from '../support/duration.js';
+import { DrayqError } from '../support/errors.js';
+import { newId } from '../support/ids.js';
+import type { Logger } from '../support/logger.js';
+import type { Outage } from '../worker/outage.js';
+import { INTERRUPTED } from '../worker/recover.js';
+import { LAST_CALL } from '../worker/shift.js';
+import { DISPOSAL_TIME } from '../worker/work.js';
+import { ALARM_PIPE, type Alarm, type Loaded, type ToChild, type ToParent } from './protocol.js';
+
+/** What the processes of one parent share. */
+export interface Family {
+  configPath: string;
+  selection: Selection;
+  /** As they were before `.env` was read and symlinks were resolved, so that a reload sees both afresh. */
+  env: NodeJS.ProcessEnv;
+  cwd: string;
+  store: Store;
+  log: Logger;
+  outage: Outage;
+  activity: ActivityByQueue;
+}
+
+/** What a worker needs, after its grace, to abort its jobs, write their outcomes and dispose its services. */
+const TIME_TO_EXIT = 3 * LAST_CALL + DISPOSAL_TIME;
+
+const BLOCK_WORTH_LOGGING = 500;
+
+/** The parent's end of one worker process. */
+export class WorkerProcess {
+  readonly id = newId();
+  readonly loaded: Promise<Loaded>;
+  /** Resolves with how it ended, in words. */
+  readonly exited: Promise<string>;
+  /** Resolves when it has asked for a successor. */
+  readonly leaving: Promise<string>;
+  group: Group | undefined;
+  readonly #family: Family;
+  readonly #child: ChildProcess;
+  #whyLost: ((id: string) => Failure) | undefined;
+  #isPastGrace = false;
+  #renewedAt = -Infinity;
+  #lastBlocker: string | undefined;
+
+  constructor(family: Family) {
+    this.#family = family;
+    const { cwd, env, configPath, selection } = family;
+    const entry = fileURLToPath(new URL('./worker-process.js', import.meta.url));
+    this.#child = fork(entry, {
+      cwd,
+      env,
+      execArgv: nodeOptions(),
+      stdio: ['ignore', 'inherit', 'inherit', 'ipc', 'pipe'],
+    });
+
+    const [loaded, leaving] = [deferred<Loaded>(), deferred<string>()];
+    [this.loaded, this.leaving] = [loaded.promise, leaving.promise];
+    this.exited = new Promise((resolve) => {
+      this.#child.on('exit', (code, signal) => resolve(signal ? `by ${signal}` : `with exit code ${code}`));
+      this.#child.on(
+        'error',
+        (error) => this.pid === undefined && resolve(`before it began (${error.message})`),
+      );
+    });
+    // A turn later, so that the reason which it sent comes first.
+    void this.exited.then((how) =>
+      setImmediate(loaded.reject, new DrayqError(`A worker ended ${how} while it was loading.`)),
+    );
+
+    this.#child.on('message', (message: ToParent) => {
+      if (message.type === 'loaded') loaded.resolve(message);
+      else if (message.type === 'failed') loaded.reject(new DrayqError(message.message));
+      else if (message.type === 'leaving') leaving.resolve(message.why);
+      else if (message.type === 'activity') addActivity(family.activity, message.activity);
+    });
+    const alarms = this.#child.stdio?.[ALARM_PIPE] as Readable | undefined;
+    if (alarms)
+      createInterface({ input: alarms })
+        .on('line', (line) => this.#onAlarm(line))
+        .on('error', () => {});
+    this.#send({ type: 'load', configPath, selection });
+  }
+
+  get pid(): number | undefined {
+    return this.#child.pid;
+  }
+
+  work(group: Group): void {
+    this.group = group;
+    this.#send({ type: 'work', id: this.id, group });
+  }
+
+  retire(): void {
+    this.#send({ type: 'retire' });
+  }
+
+  /** It is killed if it has not ended by itself in time. */
+  async stop(how: 'stop' | 'hurry'): Promise<void> {
+    this.#send({ type: how });
+    if (await settlesWithin(how === 'stop' ? (this.group?.grace ?? 0) : 0, this.exited)) return;
+    this.#isPastGrace = true;
+    if (!(await settlesWithin(TIME_TO_EXIT, this.exited))) this.#kill(() => INTERRUPTED);
+  }
+
+  /** Why a job that it still held when it ended has lost its try. */
+  whyLost(id: string, how: string): Failure {
+    return (
+      this.#whyLost?.(id) ??
+      (this.#isPastGrace
+        ? INTERRUPTED
+        : failure('worker-died', `The worker ended ${how} while it ran the job.`))
+    );
+  }
+
+  #onAlarm(line: string): void {
+    let alarm: Alarm;
+    try {
+      alarm = JSON.parse(line) as Alarm;
+    } catch {
+      return; // Cut short by a full pipe or a kill; the next one says the same.
+    }
+    const { blockedFor, running, overdue, hangs } = alarm;
+    const { log } = this.#family;
+    if (this.#whyLost) return;
+    if (overdue.length > 0) {
+      log.error(
+        { worker: this.pid, ids: overdue.slice(0, 5) },
+        'A job still runs after its timeout and the grace, so its worker is ended.',
+      );
+      this.#kill((id) =>
+        overdue.includes(id)
+          ? failure('timed-out', 'The try ran on after its timeout and the grace, so its process was ended.')
+          : failure('worker-died', 'The worker was ended because another job had outrun its timeout.'),
+      );
+    } else if (hangs) {
+      const message = `The worker's event loop had not turned for ${formatDuration(blockedFor)}, so it was ended.`;
+      log.error({ worker: this.pid, ids: running }, message);
+      this.#kill(() => failure('worker-died', message));
+    } else if (this.#isPastGrace) {
+      this.#kill(() => INTERRUPTED);
+    } else {
+      this.#standIn(alarm).catch(this.#family.outage.report);
+    }
+  }
+
+  /** Keeps the leases of a worker that is blocked. */
+  async #standIn({ blockedFor, running }: Alarm): Promise<void> {
+    const { store, log, outage } = this.#family;
+    const lease = this.group!.retryAfter;
+    const isNews = blockedFor >= BLOCK_WORTH_LOGGING && this.#lastBlocker !== running[0];
+    if (isNews) this.#lastBlocker = running[0];
+    if (performance.now() - this.#renewedAt > Math.min(lease / 4, 5000)) {
+      this.#renewedAt = performance.now();
+      await store.renew({ worker: this.id, lease });
+      if (store.capabilities.includes('records')) await vouchForWorker(store, this.id);
+    }
+    if (!isNews) return;
+    // Of several running jobs, the one that started last is the likeliest.
+    const job = (await store.read({ jobs: running.slice(0, 1) })).jobs[0]?.name;
+    const fields = {
+      worker: this.pid,
+      job,
+      id: running[0],
+      alsoRunning: running.length > 1 ? running.slice(1) : undefined,
+    };
+    outage.rarely(`blocked ${job}`, () =>
+      log.warn(fields, "A job is blocking its worker's event loop. The parent keeps its lease."),
+    );
+  }
+
+  #kill(whyLost: (id: string) => Failure): void {
+    this.#whyLost ??= whyLost;
+    this.#child.kill('SIGKILL');
+  }
+
+  #send(message: ToChild): void {
+    // A process that has just died is dealt with when its exit is seen.
+    if (this.#child.connected) this.#child.send(message, () => {});
+  }
+}
+
+/** The parent's options for Node, without those that only make sense for one process. */
+function nodeOptions(): string[] {
+  const takesCode = /^(-e|-p|--eval|--print|--input-type)$/;
+  const isOwn = /^(-e$|-p$|--(eval|print|input-type|inspect|watch|test))/;
+  return process.execArgv.filter(
+    (option, index, all) => !isOwn.test(option) && !takesCode.test(all[index - 1] ?? ''),
+  );
+}

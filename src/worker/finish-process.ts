@@ -1,0 +1,29 @@
+import { settlesWithin } from '../support/async.js';
+import { INTERRUPTED, recoverJobs } from './recover.js';
+import type { Runtime } from './runtime.js';
+import { LAST_CALL } from './shift.js';
+import { DISPOSAL_TIME } from './work.js';
+import type { Worker } from './worker.js';
+
+/**
+ * Ends a process whose shift is over, whatever its handlers or services have left open. Without a
+ * parent to do it afterwards, it puts back what `unsupervised` still run as its very last act.
+ */
+export async function finishProcess(
+  runtime: Runtime | undefined,
+  unsupervised: readonly Worker[],
+): Promise<never> {
+  if (runtime) {
+    await settlesWithin(DISPOSAL_TIME, runtime.disposeServices());
+    await settlesWithin(LAST_CALL, runtime.backend.writes.flush());
+  }
+  await settlesWithin(LAST_CALL, new Promise((written) => process.stdout.write('', written)));
+  const stuck = unsupervised.filter(({ slots }) => slots.running.size > 0);
+  if (stuck.length > 0)
+    await settlesWithin(
+      LAST_CALL,
+      Promise.all(stuck.map(({ id }) => recoverJobs(runtime!.store, id, () => INTERRUPTED))),
+    );
+  else if (runtime) await settlesWithin(LAST_CALL / 4, runtime.backend.close());
+  process.exit();
+}

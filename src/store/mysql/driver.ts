@@ -44,7 +44,7 @@ export class MysqlDriver implements ServerDriver {
   classify(error: unknown): Failure {
     const { errno, sqlState } = error as { errno?: number; sqlState?: string };
     const known = FAILURES.find(([numbers]) => numbers.includes(errno!));
-    return known?.[1] ?? (sqlState === undefined ? 'unavailable' : 'refused');
+    return known?.[1] ?? (sqlState === undefined ? 'unreachable' : 'refused');
   }
 
   async close(): Promise<void> {

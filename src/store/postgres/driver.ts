@@ -63,7 +63,7 @@ export class PostgresDriver implements ServerDriver {
     if (message === 'timeout exceeded when trying to connect') return 'conflict';
     // The driver and PgBouncer give these no code of their own.
     if (/^SASL|authentication failed|^no such (user|database)/.test(message)) return 'login';
-    if (severity === undefined) return 'unavailable';
+    if (severity === undefined) return 'unreachable';
     return FAILURES.find(([codes]) => codes.test(code))?.[1] ?? 'refused';
   }
 

@@ -57,6 +57,13 @@ export function* add(
   for (let lostRounds = 0; claims.size > 0;) {
     const firsts = [...claims.values()].map(([first]) => first!);
     for (const chunk of insertable(dialect, firsts)) yield insertJobs(dialect, chunk, now);
+    // Those that were stored are found by id, since a locking read by key would lock gaps.
+    const inserted = yield* findHolders(
+      dialect,
+      'id',
+      firsts.map(({ id }) => id),
+    );
+    yield* settle(dialect, claims, inserted, duplicates, moves);
     const holders = yield* findHolders(dialect, 'key', [...claims.keys()], lockFor(dialect, unseen));
     yield* settle(dialect, claims, holders, duplicates, moves);
     const isLost = firsts.every((job) => claims.get(job.key!.name)?.[0] === job);
@@ -107,11 +114,10 @@ function* settle(
 ): Program<void> {
   const replacements = new Map<string, Replacement>();
   const expired: Holder[] = [];
-  for (const [key, found] of groupBy(holders, (holder) => holder.key)) {
+  for (const holder of holders) {
+    const { key } = holder;
     const jobs = claims.get(key);
     if (!jobs) continue;
-    // An old snapshot can show a former holder beside the job that was just stored.
-    const holder = found.find(({ id }) => id === jobs[0]!.id) ?? found[0]!;
     let settled = holder.id === jobs[0]!.id ? 1 : 0;
     for (; settled < jobs.length && !hasLetGo(holder); settled++) {
       const job = jobs[settled]!;

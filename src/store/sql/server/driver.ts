@@ -12,12 +12,13 @@ export interface ServerConnection {
 
 /**
  * - `conflict`: nothing was written, and another try is likely to work.
- * - `unavailable`: the server is out of reach, or cannot serve for now.
+ * - `unreachable`: no answer came.
+ * - `unavailable`: the server cannot serve for now.
  * - `login`: it does not accept the user, password or database.
  * - `missing`: a table or function is not there.
  * - `refused`: any other answer.
  */
-export type Failure = 'conflict' | 'unavailable' | 'login' | 'missing' | 'refused';
+export type Failure = 'conflict' | 'unreachable' | 'unavailable' | 'login' | 'missing' | 'refused';
 
 /** Runs a program of single statements. */
 export type Run = <Result>(program: () => Program<Result>) => Promise<Result>;

@@ -134,7 +134,9 @@ export class ServerEngine implements Engine {
       isReusable = true;
       return result;
     } catch (error) {
-      if (isOpen && (error instanceof DrayqError || this.#driver.classify(error) !== 'unavailable')) {
+      // One that is unavailable may be a standby, and a new connection may find the primary.
+      const failure = error instanceof DrayqError ? 'refused' : this.#driver.classify(error);
+      if (isOpen && failure !== 'unreachable' && failure !== 'unavailable') {
         isReusable = await query(ROLLBACK).then(Boolean, () => false);
       }
       throw error;
@@ -165,8 +167,9 @@ export class ServerEngine implements Engine {
       case 'refused':
         return new DrayqError(`${this.#description} refused a statement: ${message}.`);
       case 'conflict':
-        return new StoreUnavailableError(`${this.#description} is too busy: ${message}.`);
       case 'unavailable':
+        return new StoreUnavailableError(`${this.#description} cannot serve for now: ${message}.`);
+      case 'unreachable':
         return new StoreUnavailableError(
           `Cannot reach ${this.#description}: ${message}. Check the address, and that the server is running.`,
         );

@@ -1,0 +1,192 @@
+import { setImmediate as nextTurn } from 'node:timers/promises';
+import { defineJob, PermanentError, schedule } from 'drayq';
+import { describe, expect, test, vi } from 'vitest';
+import { z } from 'zod';
+import { latch, openQueue, range } from '../support/queues.ts';
+import { storeKinds } from '../support/stores.ts';
+
+const keyed = z.object({ key: z.string(), n: z.number() });
+
+function mostInAnySpan(starts: number[], span: number) {
+  return Math.max(
+    ...starts.map((start) => starts.filter((other) => other >= start && other < start + span).length),
+  );
+}
+
+describe.each(storeKinds)('limits on %s', (kind) => {
+  test('no span holds more starts than the rate, across workers and jobs that share it', async () => {
+    const starts: Record<string, number[]> = { a: [], b: [] };
+    const options = {
+      data: keyed,
+      rateLimit: { max: 8, per: '200ms', key: ({ key }: { key: string }) => key, name: 'api' },
+      handle: ({ key }: { key: string }) => void starts[key].push(Date.now()),
+    };
+    const jobs = [
+      defineJob({ name: 'one', ...options }),
+      defineJob({ name: 'two', queue: 'other', ...options }),
+    ];
+    const { queue, another, work, residue } = await openQueue(kind, {
+      jobs,
+      supervisors: { all: { queues: 'default,other', concurrency: 5 } },
+    });
+    const workers = range(3).map(() => another());
+    for (const worker of workers) work(undefined, worker);
+    await Promise.all(range(80).map((n) => queue.push(jobs[n % 2], { key: n % 4 < 2 ? 'a' : 'b', n })));
+    await expect.poll(() => starts.a.length + starts.b.length).toBe(80);
+    expect(mostInAnySpan(starts.a, 200)).toBeLessThanOrEqual(8);
+    expect(mostInAnySpan(starts.b, 200)).toBeLessThanOrEqual(8);
+    await Promise.all(workers.map((worker) => worker.close()));
+    await expect.poll(residue).toEqual([]);
+  });
+
+  test('a free job is not behind 10,000 that a limit holds back, which use no try', async () => {
+    const limited = defineJob({
+      name: 'limited',
+      data: z.number(),
+      rateLimit: { max: 1, per: '1h' },
+      handle() {},
+    });
+    const free = defineJob({ name: 'free', handle() {} });
+    const { queue, store, another } = await openQueue(kind, { jobs: [limited, free] });
+    await queue.pushMany(limited, range(10_000));
+    await queue.push(free);
+    const exchange = vi.spyOn(store, 'exchange');
+    expect(await another({ store }).work({ stopWhenEmpty: true })).toEqual({ ran: 2 });
+    expect(exchange.mock.settledResults.flatMap(({ value }) => value.jobs).length).toBeLessThan(6);
+    expect((await queue.counts()).default).toMatchObject({ waiting: 9999, pending: 0, running: 0 });
+    expect((await queue.jobs({ state: 'waiting' })).every(({ attempts }) => attempts === 0)).toBe(true);
+  });
+
+  test('twenty workers never run two of a key at once, and leave none waiting', async () => {
+    const running = new Map<string, number>();
+    let most = 0;
+    let done = 0;
+    const job = defineJob({
+      name: 'exclusive',
+      data: keyed,
+      concurrency: { max: 1, key: ({ key }) => key },
+      async handle({ key, n }, { job }) {
+        running.set(key, (running.get(key) ?? 0) + 1);
+        most = Math.max(most, running.get(key)!);
+        await nextTurn();
+        running.set(key, running.get(key)! - 1);
+        if (n % 7 === 0 && job.attempt === 1) throw new Error('again');
+        done++;
+      },
+    });
+    const { queue, another, residue } = await openQueue(kind, { jobs: [job] });
+    const machines = range(4).map(() => another());
+    for (const n of range(20)) void machines[n % 4].work({ concurrency: 2 });
+    await Promise.all(
+      range(3).map(async (pusher) => {
+        for (const n of range(40)) await queue.push(job, { key: `k${(n + pusher) % 3}`, n });
+      }),
+    );
+    await expect.poll(() => done).toBe(120);
+    expect(most).toBe(1);
+    await Promise.all(machines.map((machine) => machine.close()));
+    await queue.work({ stopWhenEmpty: true });
+    expect(await residue()).toEqual([]);
+  });
+
+  test('every slot of a key is used', async () => {
+    const { open, opened } = latch();
+    let started = 0;
+    const job = defineJob({
+      name: 'wide',
+      data: z.number(),
+      concurrency: { max: 700 },
+      handle: () => (started++, opened),
+    });
+    const { queue, work } = await openQueue(kind, { jobs: [job] });
+    await queue.pushMany(job, range(900));
+    work(1000);
+    await expect.poll(() => started).toBe(700);
+    expect((await queue.counts()).default).toMatchObject({ running: 700, waiting: 200 });
+    open();
+    await expect.poll(() => started).toBe(900);
+  });
+
+  test('ordered jobs wait for one that is delayed or retrying, but not for one that has failed', async () => {
+    const order: string[] = [];
+    const job = defineJob({
+      name: 'ordered',
+      data: keyed,
+      retry: { backoff: '40ms' },
+      concurrency: { max: 1, key: ({ key }) => key, ordered: true },
+      handle({ n }, { job }) {
+        order.push(`${n}.${job.attempt}`);
+        if (n === 2 && job.attempt < 3) throw new Error('again');
+        if (n === 3) throw new PermanentError('no');
+      },
+    });
+    const { queue, work } = await openQueue(kind, { jobs: [job] });
+    await queue.later('150ms', job, { key: 'a', n: 1 });
+    for (const n of [2, 3, 4]) await queue.push(job, { key: 'a', n });
+    await expect(queue.push(job, { key: 'a', n: 5 }, { priority: 1 })).rejects.toThrow(/ordered/);
+    work(10);
+    await expect.poll(() => order).toEqual(['1.1', '2.1', '2.2', '2.3', '3.1', '4.1']);
+  });
+
+  test('a cancelled job frees its slot once its handler has ended, and a waiting one at once', async () => {
+    const { open, opened } = latch();
+    const events: string[] = [];
+    let signal: AbortSignal | undefined;
+    const job = defineJob({
+      name: 'exclusive',
+      data: z.number(),
+      concurrency: { max: 1 },
+      async handle(n, context) {
+        events.push(`start ${n}`);
+        signal = context.signal;
+        await opened;
+        events.push(`end ${n}`);
+      },
+    });
+    const { queue, work } = await openQueue(kind, { jobs: [job] });
+    const ids = await queue.pushMany(job, [1, 2, 3]);
+    work(5);
+    await expect.poll(() => events).toEqual(['start 1']);
+    await queue.cancel(ids[1]);
+    await queue.cancel(ids[0]);
+    await expect.poll(() => signal!.aborted).toBe(true);
+    open();
+    await expect.poll(() => events).toEqual(['start 1', 'end 1', 'start 3', 'end 3']);
+  });
+
+  test('a slot is not lost with a machine', async () => {
+    const seen: string[] = [];
+    const job = defineJob({
+      name: 'exclusive',
+      data: z.number(),
+      retry: { tries: 1 },
+      concurrency: { max: 1 },
+      handle: (n) => void seen.push(`${n}`),
+    });
+    const { queue, store, work } = await openQueue(kind, { jobs: [job], sleep: '20ms' });
+    const [first] = await queue.pushMany(job, [1, 2]);
+    await queue.work({ queues: 'elsewhere', stopWhenEmpty: true });
+    const take = { worker: 'dead', queues: ['default'], limit: 5, lease: 100 };
+    expect((await store.exchange({ done: [], changes: [], take })).jobs).toHaveLength(1);
+    work();
+    await expect.poll(() => seen).toEqual(['2']);
+    expect(await queue.find(first)).toMatchObject({ reason: 'worker-died', attempts: 1 });
+  });
+
+  test('five schedulers make one job for each tick, also after one is cancelled', async () => {
+    const ticks: number[] = [];
+    const job = defineJob({
+      name: 'tick',
+      async handle(_, { job, queue }) {
+        if (ticks.push(job.dueAt.getTime()) === 2) await queue.cancel(job.id);
+      },
+    });
+    const { another, work } = await openQueue(kind, { schedule: [schedule(job, {}, { every: '100ms' })] });
+    for (const machine of range(5).map(() => another())) work(1, machine);
+    await expect.poll(() => ticks.length).toBeGreaterThan(9);
+    const sorted = ticks.toSorted((a, b) => a - b).slice(0, 6);
+    expect(sorted[0] % 100).toBe(0);
+    expect(sorted.slice(1)).toEqual(range(5).map((n) => sorted[1] + n * 100));
+    expect(new Set(ticks).size).toBe(ticks.length);
+  });
+});

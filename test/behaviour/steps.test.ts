@@ -1,0 +1,221 @@
+import { defineJob, JobFailedError, PermanentError, unchecked, type Step } from 'drayq';
+import { describe, expect, test } from 'vitest';
+import { z } from 'zod';
+import { openQueue, range } from '../support/queues.ts';
+import { storeKinds } from '../support/stores.ts';
+
+const double = defineJob({ name: 'double', data: z.number(), handle: (n) => n * 2 });
+
+describe.each(storeKinds)('steps on %s', (kind) => {
+  test('each kind of step works on one worker at concurrency 1, and nothing is left', async () => {
+    let charges = 0;
+    let answer: unknown;
+    const parent = defineJob({
+      name: 'parent',
+      async handle(_, { step, job }) {
+        const charge = await step.run('charge', () => ++charges);
+        await step.sleep('pause', '20ms');
+        const early = await step.waitFor('early');
+        const late = await step.waitFor<string>('late', { timeout: '1h' });
+        const missing = await step.waitFor('missing', { timeout: '20ms' });
+        const one = await step.call('one', double, 21);
+        const many = await step.all('many', double, range(30));
+        const none = await step.all('none', double, []);
+        answer = { charge, early, late, missing, one, many, none, attempt: job.attempt };
+      },
+    });
+    const { queue, another, work, stateOf, residue } = await openQueue(kind, {
+      jobs: [parent, double],
+      tries: 1,
+    });
+    const id = await queue.push(parent);
+    expect(await queue.signal(id, 'early', { ok: true })).toBe(true);
+    const worker = another();
+    work(1, worker);
+    await expect.poll(() => stateOf(id)).toBe('waiting');
+    expect(await queue.signal(id, 'late', 'yes')).toBe(true);
+    await expect.poll(() => stateOf(id)).toBe('gone');
+    expect(answer).toEqual({
+      charge: 1,
+      early: { ok: true },
+      late: 'yes',
+      missing: undefined,
+      one: 42,
+      many: range(30).map((n) => n * 2),
+      none: [],
+      attempt: 1,
+    });
+    expect([await queue.signal(id, 'late'), await queue.signal('nothing', 'late')]).toEqual([false, false]);
+    await worker.close();
+    expect(await residue()).toEqual([]);
+  });
+
+  test('a signal to a job that never waits goes with the job', async () => {
+    const { queue, drain, residue } = await openQueue(kind, { jobs: [double] });
+    await queue.signal(await queue.push(double, 1), 'unused');
+    await drain();
+    expect(await residue()).toEqual([]);
+  });
+
+  test('parents resume exactly once when many workers finish their children', async () => {
+    const sums: number[] = [];
+    const parent = defineJob({
+      name: 'parent',
+      async handle(_, { step }) {
+        const [left, right] = await Promise.all([
+          step.all('left', double, range(150)),
+          step.call('right', double, 1),
+          step.run('own', () => 1),
+        ]);
+        sums.push(left.reduce((sum, n) => sum + n, right));
+      },
+    });
+    const { queue, another, work } = await openQueue(kind, { jobs: [parent, double] });
+    for (const machine of range(4).map(() => another())) work(7, machine);
+    await queue.pushMany(
+      parent,
+      range(5).map(() => ({})),
+    );
+    await expect.poll(async () => sums.length === 5 && queue.counts()).toEqual({});
+    expect(sums).toEqual(range(5).map(() => 150 * 149 + 2));
+  });
+
+  test('a child that is delivered twice is counted once', async () => {
+    let resumed = 0;
+    let stolen = false;
+    const child = defineJob({
+      name: 'child',
+      data: z.number(),
+      async handle(n, { job }) {
+        if (stolen) return n;
+        stolen = true;
+        await store.renew({ worker: (await store.read({ jobs: [job.id] })).jobs[0]!.worker!, lease: 0 });
+        await another().work({ stopWhenEmpty: true });
+        return n;
+      },
+    });
+    const parent = defineJob({
+      name: 'parent',
+      keep: '1h',
+      handle: (_, { step }) => step.all('all', child, [1, 2]).finally(() => resumed++),
+    });
+    const { queue, another, store, drain } = await openQueue(kind, { jobs: [parent, child] });
+    const id = await queue.push(parent);
+    await drain();
+    expect(await queue.result(id)).toEqual([1, 2]);
+    expect(resumed).toBe(1);
+  });
+
+  test('a failed child fails its parent, whose retry reruns only that child', async () => {
+    const runs: number[] = [];
+    let isBroken = true;
+    const child = defineJob({
+      name: 'child',
+      data: z.number(),
+      handle(n) {
+        runs.push(n);
+        if (n === 2 && isBroken) throw new PermanentError('broken');
+        return n;
+      },
+    });
+    const parent = defineJob({
+      name: 'parent',
+      keep: '1h',
+      handle: (_, { step }) => step.all('all', child, [1, 2, 3]),
+    });
+    const { queue, drain } = await openQueue(kind, { jobs: [parent, child] });
+    const id = await queue.push(parent);
+    await drain();
+    expect(await queue.find(id)).toMatchObject({
+      state: 'failed',
+      error: { name: 'JobFailedError', message: expect.stringMatching(/step 'all'.*broken/) },
+    });
+    expect(await queue.retry('all')).toBe(2);
+    await drain();
+    isBroken = false;
+    await queue.retry(id);
+    await drain();
+    expect(await queue.result(id)).toEqual([1, 2, 3]);
+    expect(runs).toEqual([1, 2, 3, 2, 2]);
+  });
+
+  test('a cancelled and forgotten child is reported, and cancelling a parent cancels its children', async () => {
+    const idle = defineJob({ name: 'idle', queue: 'idle', data: z.number() });
+    const parent = defineJob({
+      name: 'parent',
+      keep: '1h',
+      handle: async (_, { step }) =>
+        (await step.allSettled('all', idle, [1])).map(
+          (each) => each.status === 'rejected' && each.reason instanceof JobFailedError && each.reason.reason,
+        ),
+    });
+    const { queue, drain } = await openQueue(kind, { jobs: [parent] });
+    const [first, second] = await queue.pushMany(parent, [{}, {}]);
+    await drain();
+    const children = await queue.jobs({ queue: 'idle' });
+    await queue.cancel(children[0].id);
+    await queue.forget(children[0].id);
+    await queue.cancel(second);
+    await drain();
+    expect(await queue.result(first)).toEqual(['cancelled']);
+    expect(await queue.find(children[1].id)).toMatchObject({ state: 'failed', reason: 'cancelled' });
+  });
+
+  test('tries count afresh after each finished step, and a pause is seen by no catch', async () => {
+    const events: string[] = [];
+    const failOnce = (name: string) => {
+      if (events.push(name) && events.filter((each) => each === name).length === 1) throw new Error(name);
+    };
+    const job = defineJob({
+      name: 'job',
+      retry: { tries: 2 },
+      async handle(_, { step }) {
+        for (const name of ['a', 'b', 'c']) await step.run(name, () => failOnce(name));
+        await step
+          .waitFor('never')
+          .catch(() => events.push('caught'))
+          .finally(() => events.push('finally'));
+      },
+    });
+    let unwound = 0;
+    const { queue, drain, stateOf } = await openQueue(kind, {
+      jobs: [job],
+      middleware: (_, next) => next().finally(() => unwound++),
+    });
+    const id = await queue.push(job);
+    await drain();
+    expect(events).toEqual(['a', 'a', 'b', 'b', 'c', 'c']);
+    expect([await stateOf(id), unwound]).toEqual(['waiting', 4]);
+  });
+
+  test('a mistake in a step fails the job with the name of the step, past any catch', async () => {
+    const mistakes: Record<string, (step: Step) => Promise<unknown>> = {
+      'comes twice': (step) => step.run('x', () => 1).then(() => step.run('x', () => 2)),
+      'result.at is a Date': (step) => step.run('x', () => ({ at: new Date() })),
+      'larger than maxDataSize': (step) => step.run('x', () => 'x'.repeat(2000)),
+      'double: data': (step) => step.call('x', double, 'one' as never),
+      'now step.sleep': (step) =>
+        deployed
+          ? step.sleep('x', '1s')
+          : step.run('x', () => (deployed = true)).then(() => step.sleep('y', '500ms')),
+    };
+    let deployed = false;
+    const job = defineJob({
+      name: 'job',
+      data: unchecked<string>(),
+      handle: (which, { step }) => mistakes[which](step).catch(() => {}),
+    });
+    const { queue, work } = await openQueue(kind, { jobs: [job], maxDataSize: 1000 });
+    work();
+    for (const which of Object.keys(mistakes)) {
+      const id = await queue.push(job, which);
+      await expect
+        .poll(() => queue.find(id))
+        .toMatchObject({
+          state: 'failed',
+          attempts: 1,
+          error: { message: expect.stringMatching(new RegExp(`step 'x'.*${which}`)) },
+        });
+    }
+  });
+});

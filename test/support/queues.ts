@@ -1,0 +1,81 @@
+import { createQueue, type Config } from 'drayq';
+import { onTestFinished } from 'vitest';
+import { freshStore, leftovers, openTestStore, type StoreKind } from './stores.ts';
+
+export function recordingLogger() {
+  const lines: { level: string; message: string; text: string }[] = [];
+  const make = (bound: object) => {
+    const method = (level: string) => (first: unknown, second?: string) => {
+      const [fields, message] = typeof first === 'string' ? [{}, first] : [first as object, second!];
+      lines.push({ level, message, text: JSON.stringify({ ...bound, ...fields, message }) });
+    };
+    return {
+      debug: method('debug'),
+      info: method('info'),
+      warn: method('warn'),
+      error: method('error'),
+      child: (more: object) => make({ ...bound, ...more }),
+    };
+  };
+  return Object.assign(make({}), { lines });
+}
+
+/** A queue on an empty store. `another` is a second one on the same store, as on another machine. */
+export async function openQueue(kind: StoreKind, config: Config = {}) {
+  const address = await freshStore(kind);
+  const logger = recordingLogger();
+  const store = openTestStore(address);
+  const running: Promise<unknown>[] = [];
+  const queues: ReturnType<typeof createQueue>[] = [];
+  const another = (more: Config = {}) => {
+    const queue = createQueue({ ...address, logger, grace: 0, backoff: [], ...config, ...more });
+    queues.push(queue);
+    return queue;
+  };
+  onTestFinished(async () => {
+    await Promise.all(queues.map((queue) => queue.close()));
+    await Promise.all(running);
+    await store.close();
+  });
+
+  const queue = another();
+  return {
+    queue,
+    another,
+    store,
+    address,
+    logs: logger.lines,
+    drain: (concurrency?: number) => queue.work({ stopWhenEmpty: true, concurrency }),
+    /** Works until the test ends. */
+    work(concurrency?: number, on = queue) {
+      running.push(on.work({ concurrency }));
+    },
+    stateOf: async (id: string) => (await queue.find(id))?.state ?? 'gone',
+    /** Rows or keys, other than the counters and worker entries that expire. */
+    async residue() {
+      const { groups } = await store.read({ groups: ['$activity', '$workers', '$control'] });
+      const records = ['$activity', '$workers', '$control'].flatMap((group, index) =>
+        [...groups[index].keys()].map((key) => ({ group, key, value: null })),
+      );
+      await store.commit({ records });
+      await store.sweep?.();
+      return leftovers(address);
+    },
+  };
+}
+
+/** Holds handlers until the test lets them go. */
+export function latch() {
+  let open!: () => void;
+  const opened = new Promise<void>((resolve) => (open = resolve));
+  return { open, opened };
+}
+
+export function aborted(signal: AbortSignal): Promise<never> {
+  return new Promise((_, reject) => {
+    if (signal.aborted) reject(signal.reason);
+    signal.addEventListener('abort', () => reject(signal.reason));
+  });
+}
+
+export const range = (length: number) => Array.from({ length }, (_, index) => index);

@@ -168,9 +168,7 @@ export function decodeRow([id, text, state, hold, dataApart]: Row, maxData = Inf
   return Object.assign(job, { state, token: header.token, attempts: header.attempts, worker: null });
 }
 
-/** From the id, a space and the header. */
-export function decodeParked(text: string): ParkedJob {
-  const idEnd = text.indexOf(' ');
-  const { queue, token, priority, at, dueAt } = decodeHeader(text.slice(idEnd + 1));
-  return { id: text.slice(0, idEnd), queue, token, priority, at, dueAt };
+export function decodeParked(id: string, text: string): ParkedJob {
+  const { queue, token, priority, at, dueAt } = decodeHeader(text);
+  return { id, queue, token, priority, at, dueAt };
 }

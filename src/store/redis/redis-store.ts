@@ -42,14 +42,17 @@ export function redisStore({ url, client, prefix }: RedisStoreOptions): Store {
 
 type ExchangeReply = [now: number, nextAt?: number | null, ids?: string, ...jobs: Handed[]];
 type ReadReply = [
-  number,
-  (Row | null)[],
-  (string | null)[],
-  (string | null)[],
-  string[][],
-  number[],
-  string[],
+  now: number,
+  jobs: (Row | null)[],
+  holders: (string | null)[],
+  values: (string | null)[],
+  groups: string[][],
+  laneSizes: number[],
+  parkedIds: string,
+  parkedTexts: string[],
 ];
+
+const countArgument = (count: number): string => String(Math.min(count, 2 ** 31));
 
 // Null goes to the scripts as false, which is also what Redis gives them for an absent value.
 const nullAsFalse = <Value>(value: Value | null): Value | false => (value === null ? false : value);
@@ -125,8 +128,20 @@ class RedisStore implements Store {
   }
 
   async read({ jobs = [], keys = [], records = [], groups = [], lanes = [] }: Read): Promise<Snapshot> {
-    const input = { jobs, keys, records: records.map(({ group, key }) => [group, key]), groups, lanes };
-    const [now, rows, holders, values, pairs, laneSizes, parked] = await this.#run<ReadReply>(READ, input);
+    // Flat lists, which the script reads faster than objects.
+    const reply = await this.#run<ReadReply>(READ, {
+      jobs,
+      keys,
+      groups,
+      recordGroups: records.map(({ group }) => group),
+      recordKeys: records.map(({ key }) => key),
+      lanes: lanes.map(({ lane }) => lane),
+      laneLimits: lanes.map(({ limit }) => countArgument(limit)),
+    });
+    const [now, rows, holders, values, pairs, laneSizes, parkedIds, parkedTexts] = reply;
+    const parked = parkedIds
+      .split(' ', parkedTexts.length)
+      .map((id, index) => decodeParked(id, parkedTexts[index]!));
     let laneEnd = 0;
     return {
       now,
@@ -134,7 +149,7 @@ class RedisStore implements Store {
       keys: holders,
       records: values,
       groups: pairs.map(toMap),
-      lanes: laneSizes.map((size) => parked.slice(laneEnd, (laneEnd += size)).map(decodeParked)),
+      lanes: laneSizes.map((size) => parked.slice(laneEnd, (laneEnd += size))),
     };
   }
 
@@ -144,7 +159,7 @@ class RedisStore implements Store {
       state,
       after: after && encodePosition(after),
       reverse,
-      limit: Math.min(limit, 2 ** 31),
+      limit: countArgument(limit),
       maxData: Math.min(maxData, 2 ** 31),
     };
     return (await this.#run<Row[]>(LIST, input)).map((row) => decodeRow(row, maxData));

@@ -22,7 +22,7 @@ local function replace(holder, run, dueAt, content, data)
   setTimes(holder, run, math.min(dueAt, holder.createdAt + run.replaceWithin))
   holder.token, holder.dataPlace = input.token, run.dataPlace
   addToIndexes(holder, { holder.id })
-  local name = string.match(holder.text, '^%Z*', holder.start)
+  local name = string.match(contentOf(holder), '^%Z*')
   gather('HSET', JOBS, holder.id, encodeHeader(holder) .. name .. sub(content, (string.find(content, '%z'))))
   if data then storeData(holder.id, data) else gather('HDEL', base .. 'data', holder.id) end
   flush()

@@ -34,14 +34,14 @@ local function map(items, convert)
   return items
 end
 
+local values, recordKeys = {}, input.recordKeys
+for i, group in ipairs(input.recordGroups) do values[i] = call('HGET', indexKey('records', group), recordKeys[i]) end
+
 local laneSizes, parked = {}, {}
 for i, lane in ipairs(input.lanes) do
-  local positions = call('ZRANGEBYLEX', indexKey('lane', lane.lane), '-', '+', 'LIMIT', '0', lane.limit)
+  local positions = call('ZRANGEBYLEX', indexKey('lane', lane), '-', '+', 'LIMIT', '0', input.laneLimits[i])
   laneSizes[i] = #positions
-  append(parked, map(positions, idInRanked))
-end
-for i, text in ipairs(callAll('HMGET', JOBS, parked)) do
-  parked[i] = parked[i] .. ' ' .. sub(text, 1, (string.find(text, '\\0', 1, true)))
+  for _, position in ipairs(positions) do parked[#parked + 1] = idInRanked(position) end
 end
 
 return {
@@ -51,10 +51,11 @@ return {
     local holder = holderOf(key)
     return holder and holder.id
   end),
-  map(input.records, function(record) return call('HGET', indexKey('records', record[1]), record[2]) end),
+  values,
   map(input.groups, function(group) return call('HGETALL', indexKey('records', group)) end),
   laneSizes,
-  parked,
+  table.concat(parked, ' '),
+  callAll('HMGET', JOBS, parked),
 }
 `;
 

@@ -27,10 +27,11 @@ local function tokenIn(hold)
 end
 
 local function decodeJob(id, text, hold)
-  local keyKind, dataPlace, state, token, rank, attempts, at, dueAt, createdAt, expiresAt, lane, key, queue, start =
-    string.match(text, '^(.)(.) (%S*) (%S*) (%S*) (%S*) (%S*) (%S*) (%S*) (%S*) (%S*) (%S*) (%Z*)%z()')
+  local keyKind, dataPlace, state, token, rank, attempts, at, dueAt, createdAt, expiresAt, lane, key, queue =
+    string.match(text, '^(.)(.) (%S*) (%S*) (%S*) (%S*) (%S*) (%S*) (%S*) (%S*) (%S*) (%S*) (%Z*)')
+  -- With a seventeenth field the table would take twice the memory.
   local job = {
-    id = id, text = text, hold = hold, start = start, keyKind = keyKind, dataPlace = dataPlace, state = state,
+    id = id, text = text, hold = hold, keyKind = keyKind, dataPlace = dataPlace, state = state,
     token = token, rank = rank, attempts = attempts, at = at, dueAt = dueAt, createdAt = createdAt,
     expiresAt = expiresAt, lane = lane, key = key, queue = queue,
   }
@@ -40,9 +41,13 @@ local function decodeJob(id, text, hold)
   return job
 end
 
+local function contentOf(job)
+  return sub(job.text, string.find(job.text, '\\0', 1, true) + 1)
+end
+
 -- False for each job that is absent.
-local function loadJobs(ids)
-  local jobs, holds = callAll('HMGET', JOBS, ids), callAll('HMGET', HOLDS, ids)
+local function loadJobs(ids, knownHolds)
+  local jobs, holds = callAll('HMGET', JOBS, ids), knownHolds or callAll('HMGET', HOLDS, ids)
   for i = 1, #ids do
     local job = jobs[i] and decodeJob(ids[i], jobs[i], holds[i])
     if job and (job.state == 'delayed' or job.state == 'waiting')
@@ -101,10 +106,9 @@ end
 
 local function encodeHeader(job)
   local attempts = job.state == 'running' and job.attempts - 1 or job.attempts
-  return table.concat({
-    job.keyKind .. job.dataPlace, job.state, job.token, job.rank, attempts, job.at, job.dueAt,
-    job.createdAt, job.expiresAt, job.lane, job.key, job.queue .. '\\0',
-  }, ' ')
+  return job.keyKind .. job.dataPlace .. ' ' .. job.state .. ' ' .. job.token .. ' ' .. job.rank .. ' ' .. attempts
+    .. ' ' .. job.at .. ' ' .. job.dueAt .. ' ' .. job.createdAt .. ' ' .. job.expiresAt .. ' ' .. job.lane
+    .. ' ' .. job.key .. ' ' .. job.queue .. '\\0'
 end
 
 local function addPositions(key, before, ids, after)
@@ -168,7 +172,7 @@ local function deleteJobs(jobs)
 end
 
 local function patchJob(job, patch)
-  local content = sub(job.text, job.start)
+  local content = contentOf(job)
   if patch.meta then
     local name, rest = string.match(content, '^(%Z*%z)%Z*()')
     content = name .. patch.meta .. sub(content, rest)
@@ -176,7 +180,9 @@ local function patchJob(job, patch)
   local moves = patch.state or job.state == 'parked'
   if moves then removeFromIndexes(job) end
   if patch.key then releaseKey(job) end
-  for field, value in pairs(patch) do job[field] = value end
+  for field, value in pairs(patch) do
+    if field ~= 'meta' then job[field] = value end
+  end
   if patch.key then claimKey(job.id, job.key) end
   if patch.state then
     job.token = input.token
@@ -188,13 +194,19 @@ end
 
 -- Each job whose token is the one given, else false. A plain running job that is to go is not read, and is true.
 local function loadCurrent(changes)
-  local ids, tokens, jobs, unread, places = changes.ids, changes.tokens, {}, {}, {}
+  local ids, tokens, jobs = changes.ids, changes.tokens, {}
   local holds, linked = callAll('HMGET', HOLDS, ids), callAll('SMISMEMBER', LINKED, ids)
+  local unread, unreadHolds, places, count = {}, {}, {}, 0
   for i, hold in ipairs(holds) do
     jobs[i] = hold and not changes.patches[i] and linked[i] == 0 and tokenIn(hold) == tokens[i]
-    if not jobs[i] then unread[#unread + 1], places[#places + 1] = ids[i], i end
+    if not jobs[i] then
+      count = count + 1
+      unread[count], unreadHolds[count], places[count] = ids[i], hold, i
+    end
   end
-  for i, job in ipairs(loadJobs(unread)) do jobs[places[i]] = job and job.token == tokens[places[i]] and job end
+  for i, job in ipairs(loadJobs(unread, unreadHolds)) do
+    jobs[places[i]] = job and job.token == tokens[places[i]] and job
+  end
   return jobs
 end
 

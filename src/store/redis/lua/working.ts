@@ -82,7 +82,7 @@ function steps.hand(id, text, isAbandoned)
   if isAbandoned then
     -- A hold counts for one attempt, so the one that is replaced has to be written down.
     job.state = 'pending'
-    text = encodeHeader(job) .. sub(text, job.start)
+    text = encodeHeader(job) .. contentOf(job)
     call('HSET', JOBS, id, text)
   end
   local data = job.dataPlace ~= '-' and call('HGET', base .. 'data', id)

@@ -5,6 +5,7 @@ import type { Commit, Exchange, Exchanged, Listing, Read, Renewal, Snapshot } fr
 import type { Store, StoredCounts, StoreSettings } from '../contract.js';
 import { NEVER } from '../jobs.js';
 import type { JobRef, ListedJob, NewJob, StoredJob, StoredState } from '../jobs.js';
+import { checkPrefix } from '../prefix.js';
 import { isOwnedByJob } from '../records.js';
 import { clientsFromUrl, clientsLike, type Client, type ClientSource } from './clients.js';
 import { Connection } from './connection.js';
@@ -213,10 +214,8 @@ class RedisStore implements Store {
 
 /** The braces put all keys in one slot of a cluster. */
 function keyBaseOf(prefix: string): string {
-  if (/^[a-z][a-z0-9_]{0,29}$/.test(prefix)) return `{${prefix}}:`;
-  throw new DrayqError(
-    `The prefix ${JSON.stringify(prefix)} must be a lowercase letter and up to 29 more letters, digits or underscores.`,
-  );
+  checkPrefix(prefix);
+  return `{${prefix}}:`;
 }
 
 function toMap(pairs: string[]): Map<string, string> {

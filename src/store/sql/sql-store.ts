@@ -4,6 +4,7 @@ import { ALL_CAPABILITIES } from '../contract.js';
 import type { Commit, Exchange, Exchanged, Listing, Read, Renewal } from '../contract.js';
 import type { Snapshot, Store, StoredCounts, StoreSettings } from '../contract.js';
 import type { JobRef, ListedJob, NewJob } from '../jobs.js';
+import { checkPrefix } from '../prefix.js';
 import type { SqlAccess } from './access.js';
 import { add, addUnseen, isOneStatement } from './add.js';
 import { commit } from './commit.js';
@@ -179,11 +180,7 @@ export class SqlStore implements Store {
 
   #dialectFor(settings: StoreSettings): Dialect {
     const { prefix = settings.prefix, schema = settings.schema } = this.#backend.settings;
-    if (typeof prefix !== 'string' || !/^[a-z][a-z0-9_]{0,29}$/.test(prefix)) {
-      throw new DrayqError(
-        `prefix is ${JSON.stringify(prefix)}. Use up to 30 lower-case letters, digits and underscores, starting with a letter.`,
-      );
-    }
+    checkPrefix(prefix);
     return this.#backend.dialect({ prefix, schema });
   }
 

@@ -106,7 +106,7 @@ local function firstAt(timed)
   return position and sub(position, 1, 15) - ${AT_OFFSET}
 end
 
--- A script defines its functions anew at each call, which plain jobs need not pay for.
+-- A script defines its functions anew at each call, so these are defined only once one is needed.
 local rareSteps
 local function rare()
   rareSteps = rareSteps or (function() ${RARE_STEPS} end)()

@@ -1,0 +1,49 @@
+import {
+  createPostgresBackend,
+  FlowProducer,
+  Queue,
+  setDefaultBackendFactory,
+  Worker,
+  type ConnectionOptions,
+} from 'bullmq';
+import type { Trial } from '../harness/model.ts';
+import { JOB, QUEUE, sum, type Contender, type Payload } from './contender.ts';
+
+const opts = { removeOnComplete: true };
+
+export async function open({ store, url }: Trial): Promise<Contender> {
+  if (store === 'postgres') setDefaultBackendFactory(createPostgresBackend as never);
+  const connection = (
+    store === 'postgres' ? { connectionString: url, migrate: true, max: 25 } : { url }
+  ) as ConnectionOptions;
+  const queue = new Queue(QUEUE, { connection, defaultJobOptions: opts });
+  await queue.waitUntilReady();
+  let flows: FlowProducer | undefined;
+  let onParent: (results: number) => void;
+
+  return {
+    push: (payload) => queue.add(JOB, payload),
+    pushMany: (payloads) => queue.addBulk(payloads.map((data) => ({ name: JOB, data }))),
+    async work(concurrency, handle) {
+      const worker = new Worker<Payload>(
+        QUEUE,
+        async (job) =>
+          job.name === JOB ? handle(job.data) : onParent(Object.keys(await job.getChildrenValues()).length),
+        { connection, concurrency },
+      );
+      return () => worker.close();
+    },
+    unfinished: async () =>
+      sum(Object.values(await queue.getJobCounts('waiting', 'active', 'delayed', 'waiting-children'))),
+    fanOut(payloads, finished) {
+      onParent = finished;
+      const children = payloads.map((data) => ({ name: JOB, queueName: QUEUE, data, opts }));
+      return (flows ??= new FlowProducer({ connection })).add({
+        name: 'parent',
+        queueName: QUEUE,
+        children,
+        opts,
+      });
+    },
+  };
+}

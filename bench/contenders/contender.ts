@@ -1,0 +1,43 @@
+import type { Trial } from '../harness/model.ts';
+
+export type Payload = { n: number; text: string };
+export type Handler = (payload: Payload) => void;
+export type Stop = () => Promise<unknown>;
+
+/** A queue, set up as its own documentation advises for speed. */
+export interface Contender {
+  push(payload: Payload): unknown;
+  pushMany(payloads: Payload[]): unknown;
+  work(concurrency: number, handle: Handler): Promise<Stop>;
+  /** Jobs that wait or run, by the store's own count. */
+  unfinished(): Promise<number>;
+  /** Once every handler has run: a cheaper way to see that the store has all the outcomes. */
+  isSettled?: (() => Promise<boolean>) | undefined;
+  /** Pushes a parent with these children, and `finished` is called when the parent has their results. */
+  fanOut?(children: Payload[], finished: (results: number) => void): Promise<unknown>;
+}
+
+export const QUEUE = 'default';
+export const JOB = 'bench';
+
+/** Each is loaded alone, so that a process holds only the queue that it measures. */
+export async function openContender(trial: Trial): Promise<Contender> {
+  return (await import(`../contenders/${trial.contender}.ts`)).open(trial);
+}
+
+export function sqlitePath(url: string): string {
+  return url.slice('sqlite:'.length);
+}
+
+export function sum(counts: Iterable<number>): number {
+  return [...counts].reduce((total, count) => total + count, 0);
+}
+
+export const silentLogger = {
+  trace() {},
+  debug() {},
+  info() {},
+  warn() {},
+  error() {},
+  child: () => silentLogger,
+};

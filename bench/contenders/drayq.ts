@@ -1,0 +1,171 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import {
+  createQueue,
+  defineJob,
+  type Config,
+  type JobDeclaration,
+  type JobOptions,
+  type Pusher,
+  type Queue,
+} from 'drayq';
+import type { Store } from 'drayq/store';
+import { z } from 'zod';
+import { fill, KEYS, payloadMaker, payloads } from '../harness/jobs.ts';
+import type { Options, Trial } from '../harness/model.ts';
+import { expectCount, scaled, until } from '../harness/timing.ts';
+import {
+  JOB,
+  QUEUE,
+  silentLogger,
+  sqlitePath,
+  sum,
+  type Contender,
+  type Payload,
+  type Stop,
+} from './contender.ts';
+
+type Settings = Partial<JobOptions<Payload, Payload>>;
+
+export const RATE_LIMIT = { max: 250, perMs: 250 };
+export const CROWD = { delayed: 450_000, elsewhere: 450_000, failed: 100_000 };
+const DELAY_MS = 20;
+
+const data = z.object({ n: z.number().int(), text: z.string() });
+
+const FEATURES: Record<NonNullable<Options['feature']>, Settings> = {
+  timeout: { timeout: '30s' },
+  unique: { unique: { until: 'finished', key: ({ n }) => n } },
+  delay: {},
+  keep: { keep: '1h' },
+  failure: { retry: { tries: 2, backoff: [] } },
+  keyed: { concurrency: { max: 1, key: ({ n }) => n % KEYS } },
+  'rate-limit': { rateLimit: { max: RATE_LIMIT.max, per: `${RATE_LIMIT.perMs}ms` } },
+};
+
+export function declareJob(settings: Settings = {}): JobDeclaration<Payload, Payload> {
+  return defineJob({ name: JOB, data, ...settings });
+}
+
+const heldBack = declareJob({ name: 'held-back', rateLimit: { max: 1, per: '1h' } }).implement(() => {});
+
+export async function openStore({ store, url }: Trial): Promise<Store> {
+  if (store === 'sqlite') return (await import('drayq/sqlite')).sqliteStore({ path: sqlitePath(url) });
+  if (store === 'postgres') return (await import('drayq/postgres')).postgresStore({ url });
+  if (store === 'mysql') return (await import('drayq/mysql')).mysqlStore({ url });
+  return (await import('drayq/redis')).redisStore({ url });
+}
+
+export async function open(
+  trial: Trial,
+  store: Config['store'] = trial.url,
+): Promise<Contender & { queue: Queue }> {
+  const { feature, queues: queueCount, beside, transaction } = trial.options;
+  const migrating = await openStore(trial);
+  await migrating.migrate?.();
+  await migrating.close();
+
+  const queues = queueCount ? Array.from({ length: queueCount }, (_, index) => `queue-${index}`) : [QUEUE];
+  const job = declareJob(feature && FEATURES[feature]);
+  const queue = createQueue({ store });
+  const push = (payload: Payload): Promise<string> =>
+    feature === 'delay' ? queue.later(`${DELAY_MS}ms`, job, payload) : queue.push(job, payload);
+
+  let family: { children: Payload[]; finished: (results: number) => void };
+  const parent = defineJob({
+    name: 'parent',
+    handle: async (_, { step }) => family.finished((await step.all('children', job, family.children)).length),
+  });
+
+  return {
+    queue,
+    push: transaction ? await pushWithin(trial, queue, job) : push,
+    async pushMany(items) {
+      if (feature === 'delay') return Promise.all(items.map(push)).then(() => sleep(DELAY_MS));
+      if (!queueCount) return queue.pushMany(job, items);
+      const share = (index: number): Payload[] => items.filter(({ n }) => n % queueCount === index);
+      return Promise.all(queues.map((name, index) => queue.on(name).pushMany(job, share(index))));
+    },
+    async work(concurrency, handle) {
+      const worked = job.implement(async (payload, context) => {
+        if (feature === 'failure' && context.job.attempt === 1) throw new Error('The first try fails.');
+        handle(payload);
+      });
+      const jobs = [
+        worked,
+        ...(trial.scenario === 'fan-out' ? [parent] : []),
+        ...(beside === 'held-back' ? [heldBack] : []),
+      ];
+      return startWorker({ store, jobs }, queues, concurrency);
+    },
+    async unfinished() {
+      const counts = Object.values(await queue.counts());
+      return sum(
+        counts.map(({ pending, delayed, waiting, running }) => pending + delayed + waiting + running),
+      );
+    },
+    isSettled:
+      beside === 'long-jobs'
+        ? undefined
+        : async () => (await queue.jobs({ state: 'running', limit: 1 })).length === 0,
+    fanOut(children, finished) {
+      family = { children, finished };
+      return queue.push(parent);
+    },
+  };
+}
+
+function startWorker(config: Config, queues: string[], concurrency: number): Stop {
+  const worker = createQueue(config);
+  void worker.work({ queues, concurrency });
+  return () => worker.close();
+}
+
+async function pushWithin(
+  trial: Trial,
+  queue: Queue,
+  job: JobDeclaration<Payload, Payload>,
+): Promise<Contender['push']> {
+  const { connection, inTransaction } = await (await import('./driver.ts')).connect(trial);
+  return (payload) => inTransaction(() => queue.within(connection).push(job, payload));
+}
+
+/** Stores what `beside` names, through the same API as any other job. */
+export async function surround(trial: Trial): Promise<void> {
+  const { url: store } = trial;
+  const queue = createQueue({ store });
+  const pushAll = (
+    to: Pusher,
+    job: JobDeclaration<Payload, Payload> | typeof heldBack,
+    count: number,
+  ): Promise<void> => fill(trial, { pushMany: (items) => to.pushMany(job, items) }, count);
+
+  if (trial.options.beside === 'held-back') await pushAll(queue, heldBack, scaled(trial, 100_000));
+
+  if (trial.options.beside === 'long-jobs') {
+    const count = scaled(trial, 5000);
+    let started = 0;
+    const long = declareJob({ name: 'long' }).implement(() => new Promise(() => started++));
+    await queue.pushMany(long, payloads(payloadMaker(trial), count));
+    startWorker({ store, jobs: [long] }, [QUEUE], count);
+    await until(() => started === count);
+  }
+
+  if (trial.options.beside === 'crowd') {
+    const error = new Error('It always fails.');
+    const doomed = declareJob({ name: 'doomed', retry: { tries: 1 } }).implement(() => Promise.reject(error));
+    const failed = scaled(trial, CROWD.failed);
+    await pushAll(queue, doomed, failed / 2);
+    await pushAll(queue.on('other'), doomed, failed / 2);
+    const worker = createQueue({ store, jobs: [doomed], logger: silentLogger });
+    const { ran } = await worker.work({ queues: [QUEUE, 'other'], concurrency: 1000, stopWhenEmpty: true });
+    expectCount('failures', ran, failed);
+    await worker.close();
+
+    const job = declareJob();
+    const later = (items: Payload[]): unknown =>
+      Promise.all(items.map((item) => queue.later('1d', job, item)));
+    await fill(trial, { pushMany: later }, scaled(trial, CROWD.delayed));
+    await pushAll(queue.on('other'), job, scaled(trial, CROWD.elsewhere));
+  }
+  await queue.close();
+}

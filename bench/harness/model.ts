@@ -1,0 +1,84 @@
+export const STORES = ['redis', 'postgres', 'sqlite', 'mysql'] as const;
+export type StoreKind = (typeof STORES)[number];
+
+export interface Options {
+  concurrency?: number;
+  /** A fixed number of jobs, where the scenario does not size itself. */
+  jobs?: number;
+  /** Of a job's data as JSON. Default 100. */
+  bytes?: number;
+  /** Jobs in one push. */
+  batch?: number;
+  feature?: 'timeout' | 'unique' | 'delay' | 'keep' | 'failure' | 'keyed' | 'rate-limit';
+  queues?: number;
+  /** Processes under `drayq work`. */
+  workers?: number;
+  /** Each push has a transaction of its own. */
+  transaction?: boolean;
+  /** What else the store holds. */
+  beside?: 'crowd' | 'long-jobs' | 'held-back';
+}
+
+/** One thing to measure, in a process of its own. */
+export interface Measurement {
+  store: StoreKind;
+  /** A file of scenarios/. */
+  scenario: string;
+  /** A file of contenders/. */
+  contender: string;
+  options: Options;
+  /** Too slow to set up for each run. */
+  once?: boolean;
+}
+
+/** A measurement, with an empty database to make it in. */
+export interface Trial extends Measurement {
+  url: string;
+  folder: string;
+  smoke: boolean;
+  /** Where to write a CPU profile of the timed part. */
+  profile?: string;
+}
+
+export type Figures = Record<string, number>;
+
+export type Target = { times: number } | { value: number } | { within: number };
+
+/** A line of the report: drayq against the best of `against`. */
+export interface Row {
+  name: string;
+  subject: Measurement;
+  against: Measurement[];
+  /** What to call `against`, when it is not a peer. */
+  baseline?: string;
+  /** Default `rate`. */
+  figure?: string;
+  /** Default jobs a second. */
+  unit?: string;
+  lowerIsBetter?: boolean;
+  target?: Target;
+}
+
+export function measurement(
+  store: StoreKind,
+  scenario: string,
+  options: Options = {},
+  contender = 'drayq',
+): Measurement {
+  return { store, scenario, contender, options };
+}
+
+export function once(slow: Measurement): Measurement {
+  return { ...slow, once: true };
+}
+
+export function idOf({ store, scenario, contender, options }: Measurement): string {
+  const settings = Object.entries(options).map(([key, value]) => `${key}=${value}`);
+  return [store, scenario, contender, ...settings.sort()].join(' ');
+}
+
+export function median(values: readonly number[]): number {
+  const sorted = values.toSorted((a, b) => a - b);
+  const middle = (sorted.length - 1) / 2;
+  return (sorted[Math.floor(middle)]! + sorted[Math.ceil(middle)]!) / 2;
+}

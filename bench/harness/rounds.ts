@@ -1,0 +1,52 @@
+import type { Contender } from '../contenders/contender.ts';
+import { Roll } from './jobs.ts';
+import { median, type Figures, type Trial } from './model.ts';
+import { cpuMicroseconds, MEASURED_MS, now, perSecond, until, WARM_UP_MS } from './timing.ts';
+
+export interface Drained extends Figures {
+  jobs: number;
+  rate: number;
+}
+
+const MOST_BYTES = 200e6;
+
+/** Works off the jobs that are stored, timed from the first start until the store has the last outcome. */
+export async function drainStored(
+  { options: { concurrency = 100 } }: Trial,
+  contender: Contender,
+  { jobs, others = 0, onJob }: { jobs: number; others?: number; onJob?: (n: number) => void },
+): Promise<Drained> {
+  const roll = new Roll(jobs);
+  const cpuBefore = cpuMicroseconds();
+  const stop = await contender.work(
+    concurrency,
+    onJob ? (payload) => (onJob(payload.n), roll.tick(payload)) : roll.tick,
+  );
+  await roll.complete;
+  await until(contender.isSettled ?? (async () => (await contender.unfinished()) === others));
+  const rate = perSecond(jobs, now() - roll.firstAt);
+  const cpuPerJob = (cpuMicroseconds() - cpuBefore) / jobs;
+  await stop();
+  return { rate, jobs, cpuPerJob };
+}
+
+/** Warms up with growing rounds, then sizes the measured round from the rate that they reached. */
+export async function sizedRounds(
+  { smoke, options: { concurrency = 100, bytes = 100, beside } }: Trial,
+  round: (jobs: number, isMeasured: boolean) => Promise<Drained>,
+): Promise<Drained> {
+  if (smoke) return round(20, true);
+  const most = MOST_BYTES / bytes;
+  let jobs = Math.max(100, concurrency);
+  let rate = 0;
+  for (let spent = 0; spent < WARM_UP_MS; jobs *= 3) {
+    ({ rate } = await round(Math.min(jobs, most), false));
+    spent += (Math.min(jobs, most) / rate) * 1000;
+  }
+  const sized = Math.min(most, Math.ceil((rate * MEASURED_MS) / 1000 / concurrency) * concurrency);
+  // A crowd is stored once, so its rounds stand in for separate runs.
+  const rounds: Drained[] = [];
+  for (let left = beside === 'crowd' ? 3 : 1; left > 0; left--) rounds.push(await round(sized, true));
+  const middle = median(rounds.map((each) => each.rate));
+  return rounds.find((each) => each.rate === middle)!;
+}

@@ -1,0 +1,27 @@
+import { appendFileSync } from 'node:fs';
+import { defineConfig } from 'drayq';
+import { declareJob } from '../contenders/drayq.ts';
+import { now } from '../harness/timing.ts';
+
+let count = 0;
+
+/** Once jobs stop coming, notes when they began and how many there were. */
+function watchBurst(): void {
+  const firstAt = now();
+  let countBefore = 0;
+  const timer = setInterval(() => {
+    if (count > countBefore) return void (countBefore = count);
+    appendFileSync(process.env.BENCH_TALLY!, `${JSON.stringify({ firstAt, count })}\n`);
+    count = 0;
+    clearInterval(timer);
+  }, 50);
+}
+
+export default defineConfig({
+  store: process.env.BENCH_STORE,
+  jobs: [
+    declareJob().implement(async () => {
+      if (count++ === 0) watchBurst();
+    }),
+  ],
+});

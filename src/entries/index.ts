@@ -29,6 +29,8 @@ export { supervise, type Supervisor } from '../supervisor/supervise.js';
 export type { Duration } from '../support/duration.js';
 export { DrayqError, StoreUnavailableError } from '../support/errors.js';
 export type { Logger } from '../support/logger.js';
+export { adaptTransaction, type TransactionAdapter } from '../transactions/adapters/custom.js';
+export { UnsentJobsError, type UnsentJob } from '../transactions/unsent.js';
 
 /**
  * Augment this to type the services that handlers get:

@@ -5,6 +5,7 @@ import { sendSignal } from '../steps/signal.js';
 import { duration, type Duration } from '../support/duration.js';
 import { couldBeId } from '../support/ids.js';
 import * as read from '../support/options.js';
+import { Transactions } from '../transactions/transactions.js';
 import { Backend } from './backend.js';
 import { cancelJobs } from './cancel.js';
 import { setPaused } from './control.js';
@@ -25,6 +26,14 @@ export interface WorkOptions {
 }
 
 export interface Queue extends Pusher {
+  /** Pushes that commit or roll back with a transaction of the application's driver or ORM. */
+  within(transaction: object): Pusher;
+  /**
+   * Runs a function that holds a whole transaction, and then sends what it pushed `within` that to a
+   * store that is elsewhere. Rejects with an `UnsentJobsError` if the store does not take them.
+   */
+  afterCommit<Result>(work: () => Result): Promise<Awaited<Result>>;
+
   /** Null if there is no such job, as after it has completed without `keep`. */
   find(id: string): Promise<JobInfo | null>;
   /** By state, and within a state in the order that they will run or have ended. */
@@ -67,6 +76,7 @@ export class StoreQueue extends JobPusher implements Queue {
   readonly backend: Backend;
   readonly #inspector: Inspector;
   readonly #results: Results;
+  readonly #transactions: Transactions;
   readonly #working = new Map<Promise<unknown>, AbortController>();
 
   constructor(backend: Backend, destination: Destination = backend.writes) {
@@ -74,6 +84,21 @@ export class StoreQueue extends JobPusher implements Queue {
     this.backend = backend;
     this.#inspector = new Inspector(backend);
     this.#results = new Results(() => backend.storeFor('result', 'records'));
+    this.#transactions = new Transactions(backend, destination);
+  }
+
+  within(transaction: object): Pusher {
+    return new JobPusher(this.backend, this.#transactions.destinationFor(transaction));
+  }
+
+  async afterCommit<Result>(work: () => Result): Promise<Awaited<Result>> {
+    if (typeof work !== 'function')
+      read.refuse(
+        'afterCommit: the argument',
+        typeof work,
+        'Give a function that runs the whole transaction.',
+      );
+    return await this.#transactions.afterCommit.wrap(work);
   }
 
   find(id: string): Promise<JobInfo | null> {
@@ -143,6 +168,7 @@ export class StoreQueue extends JobPusher implements Queue {
     for (const closing of this.#working.values()) closing.abort();
     await Promise.allSettled(this.#working.keys());
     this.#results.close();
+    this.#transactions.flush();
     await this.backend.close();
   }
 }

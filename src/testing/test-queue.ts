@@ -97,7 +97,7 @@ class StillQueue extends StoreQueue implements TestQueue {
   }
 
   /** Any transaction will do: the push happens at once. */
-  within(): Pusher {
+  override within(): Pusher {
     return this;
   }
 

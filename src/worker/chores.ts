@@ -5,6 +5,7 @@ import { addActivity, saveActivity } from '../monitor/activity.js';
 import { ANNOUNCE_EVERY, announceWorker, withdrawWorker } from '../monitor/presence.js';
 import { newId } from '../support/ids.js';
 import { repeat, type Repeating, type Round } from '../support/repeat.js';
+import { Relaying } from '../transactions/outbox/relaying.js';
 import type { Runtime } from './runtime.js';
 import type { Worker } from './worker.js';
 
@@ -19,6 +20,7 @@ export class Chores {
   readonly #startedAt: number;
   readonly #loops: Repeating[] = [];
   readonly #announced = new Set<string>();
+  readonly #relaying: Relaying | undefined;
   #unwatch: (() => void) | undefined;
   #reading: Promise<unknown> = Promise.resolve();
   /** Counts the rounds that may have made jobs ready. */
@@ -28,6 +30,7 @@ export class Chores {
     this.#runtime = runtime;
     this.#workers = workers;
     this.#startedAt = runtime.clock.now();
+    this.#relaying = runtime.backend.outbox && new Relaying(runtime.backend, runtime.log, () => this.#stir());
   }
 
   start({ keepsSchedule }: { keepsSchedule: boolean }): void {
@@ -37,16 +40,19 @@ export class Chores {
     // A worker that is being replaced leaves the schedule to the new code.
     if (keepsSchedule)
       this.#repeat(async () => (this.#isWorking ? Math.min(await scheduler.tick(), 60_000) : Infinity));
+    const shortestSleep = Math.min(...this.#workers().map(({ group }) => group.sleep));
+    if (this.#relaying) this.#loops.push(this.#relaying.start(shortestSleep));
     if (!backend.has('lanes')) return;
     // Without limits of its own a process only looks now and then, for jobs that had them before a deploy.
     const hasLimits = [...jobs.values()].some((job) => isLimited(job['~spec']));
-    const sleep = hasLimits ? Math.min(...this.#workers().map(({ group }) => group.sleep)) : SWEEP_EVERY;
+    const sleep = hasLimits ? shortestSleep : SWEEP_EVERY;
     const notices = this.#repeat(async () => Math.min(await this.#readNotices(), sleep));
     if (hasLimits) this.#unwatch = store.watch?.([NOTICE_QUEUE], notices.wake);
   }
 
   /** Does what could still make a job ready, and answers with a number that grows whenever that happened. */
   async catchUp(): Promise<number> {
+    await this.#relaying?.empty();
     if (this.#runtime.backend.has('lanes')) while ((await this.#readNotices()) === 0);
     return this.#stirs;
   }
@@ -63,6 +69,11 @@ export class Chores {
     return this.#workers().some((worker) => !worker.isStopping);
   }
 
+  #stir(): void {
+    this.#stirs++;
+    for (const worker of this.#workers()) worker.wake();
+  }
+
   #repeat(round: Round): Repeating {
     const loop = repeat(round, this.#runtime.outage.report);
     this.#loops.push(loop);
@@ -74,8 +85,7 @@ export class Chores {
     const reading = this.#reading.then(async () => {
       const { read, nextIn } = await readNotices(this.#runtime.store, this.#id);
       if (read === 0) return Math.max(1, nextIn);
-      this.#stirs++;
-      for (const worker of this.#workers()) worker.wake();
+      this.#stir();
       return 0;
     });
     this.#reading = reading.catch(() => {});

@@ -41,6 +41,21 @@ export class MysqlDriver implements ServerDriver {
     return this.connect();
   }
 
+  connectIfFull(): Promise<ServerConnection> | undefined {
+    const pool = this.#openPool() as Pool &
+      Record<'_allConnections' | '_freeConnections', { length: number }>;
+    const inUse = pool._allConnections?.length - pool._freeConnections?.length;
+    if (this.#options || !(inUse >= (pool.config.connectionLimit || Infinity))) return undefined;
+    // A pool writes itself into its config, so the spare one gets a copy.
+    const copy = <Value extends object>(value: Value): Value =>
+      Object.assign(Object.create(Object.getPrototypeOf(value)), value);
+    const config = copy(pool.config) as PoolOptions & { connectionConfig: object };
+    config.connectionConfig = copy(config.connectionConfig);
+    const spare = new (pool.constructor as new (options: object) => Pool)({ config });
+    const end = (): void => spare.end(() => {});
+    return new MysqlDriver({ pool: spare }).connect().then((connection) => ({ ...connection, release: end }));
+  }
+
   classify(error: unknown): Failure {
     const { errno, sqlState } = error as { errno?: number; sqlState?: string };
     const known = FAILURES.find(([numbers]) => numbers.includes(errno!));

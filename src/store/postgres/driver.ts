@@ -43,6 +43,20 @@ export class PostgresDriver implements ServerDriver {
     return new PostgresConnection(await this.#openPool().connect());
   }
 
+  connectIfFull(): Promise<ServerConnection> | undefined {
+    const pool = this.#openPool();
+    if (this.#url || pool.totalCount - pool.idleCount + pool.waitingCount < pool.options.max)
+      return undefined;
+    const client = this.newClient().on('error', ignore);
+    const spare = Object.assign(client, { release: () => void client.end().catch(ignore) }) as PoolClient;
+    return client.connect().then(async () => {
+      // The application may set its search path in either.
+      await pool.options.onConnect?.(spare);
+      pool.emit('connect', spare);
+      return new PostgresConnection(spare);
+    });
+  }
+
   /** A connection like the pool's, but outside it. */
   newClient(): Client {
     const pool = this.#openPool() as Pool & { Client: new (config: ClientConfig) => Client };

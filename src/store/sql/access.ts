@@ -13,6 +13,10 @@ export interface SqlAccess {
   readonly dialect: Dialect['name'];
   /** Two copies of SQLite must not open one file in one process. */
   readonly sqliteDriver?: 'node:sqlite' | 'better-sqlite3' | undefined;
+  /** Empty for a database in memory. It opens nothing. */
+  readonly sqliteFile?: (() => string) | undefined;
+  /** As `Store.migrate`, for SQLite, whose tables are made by whoever needs them first. */
+  migrate(): Program<number>;
   /** As `Store.add`. */
   add(jobs: readonly NewJob[]): Program<ReadonlyMap<string, string>>;
   /** The identity of the tables that the transaction sees, or null if it sees none. */

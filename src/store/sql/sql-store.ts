@@ -29,6 +29,7 @@ export interface Backend {
   dialect(settings: StoreSettings): Dialect;
   engine(dialect: Dialect): Engine;
   sqliteDriver?: SqlAccess['sqliteDriver'];
+  sqliteFile?: SqlAccess['sqliteFile'];
 }
 
 /** The store contract on any SQL database. */
@@ -62,6 +63,8 @@ export class SqlStore implements Store {
     return {
       dialect: this.#dialect.name,
       sqliteDriver: this.#backend.sqliteDriver,
+      sqliteFile: this.#backend.sqliteFile,
+      migrate: () => migrate(this.#dialect, this.description),
       add: (jobs) => native(this.#dialect, add(this.#dialect, jobs)),
       readIdentity: () => native(this.#dialect, readIdentity(this.#dialect)),
       identity: () => this.#engine.identity(),

@@ -18,6 +18,11 @@ export function driverOf(database: SqliteDatabase): DriverName {
   return 'pragma' in database ? 'better-sqlite3' : 'node:sqlite';
 }
 
+export function fileOf(database: SqliteDatabase): string {
+  const statement = database.prepare('PRAGMA database_list') as { get(): { file: string } };
+  return statement.get().file;
+}
+
 export function defaultDriver(): DriverName {
   return builtInDatabase() ? 'node:sqlite' : 'better-sqlite3';
 }

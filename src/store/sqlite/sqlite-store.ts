@@ -4,7 +4,7 @@ import type { Store } from '../contract.js';
 import { SqlStore } from '../sql/sql-store.js';
 import { Connection } from './connection.js';
 import { sqliteDialect } from './dialect.js';
-import { defaultDriver, driverOf, openDatabase, type SqliteDatabase } from './driver.js';
+import { defaultDriver, driverOf, fileOf, openDatabase, type SqliteDatabase } from './driver.js';
 import { SqliteEngine } from './engine.js';
 
 export type SqliteStoreOptions = {
@@ -39,11 +39,13 @@ export function sqliteStore(options: SqliteStoreOptions): Store {
   const file = !path || path === ':memory:' ? path : resolve(path);
   const description = file ? `sqlite:${file}` : "the application's SQLite database";
   const connect = (): Connection => new Connection(database ?? openDatabase(file!), database !== undefined);
+  let opened: string | undefined;
   return new SqlStore({
     description,
     settings: { prefix },
     dialect: (settings) => sqliteDialect(settings.prefix),
     engine: (dialect) => new SqliteEngine(dialect, description, connect),
     sqliteDriver: database ? driverOf(database) : defaultDriver(),
+    sqliteFile: () => (opened ??= database ? fileOf(database) : file === ':memory:' ? '' : file!),
   });
 }

@@ -25,6 +25,8 @@ export type Run = <Result>(program: () => Program<Result>) => Promise<Result>;
 
 export interface ServerDriver {
   connect(): Promise<ServerConnection>;
+  /** A connection beside the application's pool if all of the pool's are in use, else undefined. */
+  connectIfFull(): Promise<ServerConnection> | undefined;
   classify(error: unknown): Failure;
   close(): Promise<void>;
 }

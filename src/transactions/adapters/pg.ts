@@ -1,0 +1,29 @@
+import { hasMethods, refuseRoot, type Adapter } from '../transaction.js';
+import { followPg } from './pg-fate.js';
+
+interface Client {
+  query(query: string | object): Promise<{ rows: object[] }>;
+  escapeLiteral(text: string): string;
+  connect(): unknown;
+  readyForQuery?: boolean;
+  getTransactionStatus?(): string | null;
+}
+
+export const fromPg: Adapter = (client) => {
+  if (!hasMethods<Client>(client, 'query', 'connect')) return undefined;
+  if ('totalCount' in client) refuseRoot('a Pool of pg', 'the client from pool.connect(), after its BEGIN');
+  if (!hasMethods<Client>(client, 'escapeLiteral')) return undefined;
+  // The status is that of the last answer, and a BEGIN or ROLLBACK may still be on its way.
+  const isOpen = (): boolean | Promise<boolean> =>
+    client.readyForQuery === false
+      ? client.query('').then(isOpen)
+      : !['I', null].includes(client.getTransactionStatus?.() as string | null);
+  return {
+    dialect: 'postgres',
+    handle: client,
+    isConnection: true,
+    run: async (text, values) => (await client.query({ text, values, rowMode: 'array' })).rows,
+    isOpen,
+    follow: () => followPg(client),
+  };
+};

@@ -1,0 +1,61 @@
+// Finds out whose tables a transaction sees, with statements that cannot fail and so spoil it.
+import { statSync } from 'node:fs';
+import type { SqlAccess } from '../store/sql/access.js';
+import { raw, textOf, type Program } from '../store/sql/statement.js';
+import type { MaybePromise } from '../support/async.js';
+import { DrayqError, StoreUnavailableError } from '../support/errors.js';
+import { runIn } from './statements.js';
+import type { Transaction } from './transaction.js';
+
+const DESCRIBE_SQLITE = raw(
+  `SELECT file, sqlite_version() AS version FROM pragma_database_list WHERE name = 'main'`,
+);
+
+/** Whether what the transaction writes goes to the tables of this store. */
+export function isInDatabaseOf(
+  transaction: Transaction,
+  store: SqlAccess | undefined,
+): MaybePromise<boolean> {
+  if (!store || store.dialect !== transaction.dialect) return false;
+  return store.dialect === 'sqlite'
+    ? runIn(transaction, isInFileOf(transaction, store))
+    : isOnServerOf(transaction, store);
+}
+
+async function isOnServerOf(transaction: Transaction, store: SqlAccess): Promise<boolean> {
+  const seen = await runIn(transaction, store.readIdentity());
+  try {
+    // Asked even if the transaction sees no tables, since the reason may be a missing migration.
+    return (await store.identity()) === seen;
+  } catch (error) {
+    if (seen === null && error instanceof StoreUnavailableError) return false;
+    throw error;
+  }
+}
+
+/** The store's own connection stays out of it: it would wait for the transaction's lock, or outdate its snapshot. */
+function* isInFileOf(transaction: Transaction, store: SqlAccess): Program<boolean> {
+  const [row] = yield DESCRIBE_SQLITE;
+  const [file, version] = row!.map(textOf);
+  const storeFile = store.sqliteFile!();
+  // Databases in memory have no name to tell them by.
+  if (!file || !storeFile) return file === storeFile && store.identity() === (yield* store.readIdentity());
+  if (!isSameFile(file, storeFile)) return false;
+
+  const isOtherCopy = transaction.sqliteDriver
+    ? transaction.sqliteDriver !== store.sqliteDriver
+    : store.sqliteDriver === 'node:sqlite' && version !== process.versions.sqlite;
+  if (isOtherCopy) {
+    throw new DrayqError(
+      `within: the transaction has ${file} open with ${transaction.sqliteDriver ?? 'another driver'} and drayq opens it with ${store.sqliteDriver}. Two copies of SQLite in one process can corrupt a file. Give drayq your connection, as in sqliteStore({ database }), or a file of its own.`,
+    );
+  }
+  yield* store.migrate();
+  return true;
+}
+
+function isSameFile(path: string, other: string): boolean {
+  if (path === other) return true;
+  const [a, b] = [path, other].map((each) => statSync(each, { bigint: true, throwIfNoEntry: false }));
+  return a !== undefined && a.ino === b?.ino && a.dev === b.dev;
+}

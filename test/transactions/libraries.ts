@@ -1,0 +1,308 @@
+// Each library behind one shape, so that one suite covers them all.
+import Database from 'better-sqlite3';
+import { adaptTransaction } from 'drayq';
+import { drizzle as drizzleSqlite } from 'drizzle-orm/better-sqlite3';
+import { drizzle as drizzleMysql } from 'drizzle-orm/mysql2';
+import { drizzle as drizzlePg } from 'drizzle-orm/node-postgres';
+import { drizzle as drizzlePostgresJs } from 'drizzle-orm/postgres-js';
+import knex from 'knex';
+import { Kysely, MysqlDialect, PostgresDialect, SqliteDialect } from 'kysely';
+import mysql from 'mysql2/promise';
+import pg from 'pg';
+import postgres from 'postgres';
+import { Sequelize } from 'sequelize';
+import { DataSource } from 'typeorm';
+import { storeKinds } from '../support/stores.ts';
+import { prismaClient } from './prisma-client.ts';
+
+type Work = (tx: any) => any;
+
+export interface Session {
+  /** What is no transaction. */
+  root: object;
+  /** Both roll back if the work throws. */
+  transaction(work: Work): any;
+  savepoint(tx: any, work: Work): any;
+  close(): unknown;
+  /** The SQLite connection, for the store to share. */
+  database?: any;
+}
+
+export interface Library {
+  name: string;
+  kind: 'postgres' | 'mysql' | 'sqlite';
+  open(url: string): Session | Promise<Session>;
+  synchronous?: boolean;
+  announcesCommit?: boolean;
+  /** `afterCommit` sees a rolled-back savepoint without a second `afterCommit` around it. */
+  showsSavepoints?: boolean;
+}
+
+export const pathOf = (url: string) => url.slice('sqlite:'.length);
+export const NodeSqlite = process.getBuiltinModule('node:sqlite')?.DatabaseSync;
+
+const TRANSACTION = ['BEGIN', 'COMMIT', 'ROLLBACK'];
+const SAVEPOINT = ['SAVEPOINT a', 'RELEASE SAVEPOINT a', 'ROLLBACK TO SAVEPOINT a'];
+
+async function between(
+  [begin, commit, rollback]: string[],
+  run: (sql: string) => unknown,
+  work: () => unknown,
+) {
+  await run(begin);
+  try {
+    const result = await work();
+    await run(commit);
+    return result;
+  } catch (error) {
+    await run(rollback);
+    throw error;
+  }
+}
+
+function pooled(pool: any, connect: () => Promise<any>, adapt = (connection: any) => connection): Session {
+  let connection: any;
+  const run = (sql: string) => connection.query(sql);
+  return {
+    root: pool,
+    async transaction(work) {
+      connection = await connect();
+      return between(TRANSACTION, run, () => work(adapt(connection))).finally(() => connection.release());
+    },
+    savepoint: (tx, work) => between(SAVEPOINT, run, () => work(tx)),
+    close: () => pool.end(),
+  };
+}
+
+function nesting(root: any, close: () => unknown, method = 'transaction', database?: unknown): Session {
+  return {
+    root,
+    transaction: (work) => root[method](work),
+    savepoint: (tx, work) => tx[method](work),
+    close,
+    database,
+  };
+}
+
+function overPg(url: string, adapt?: (client: any) => object) {
+  const pool = new pg.Pool({ connectionString: url });
+  return pooled(pool, () => pool.connect(), adapt);
+}
+
+function overKnex(config: knex.Knex.Config): Session {
+  const root = knex({ useNullAsDefault: true, ...config });
+  return nesting(root, () => root.destroy());
+}
+
+function overKysely(dialect: any, database?: unknown): Session {
+  const root = new Kysely({ dialect });
+  return {
+    root,
+    database,
+    async transaction(work) {
+      const trx = await root.startTransaction().execute();
+      return between(
+        ['', 'commit', 'rollback'],
+        (end) => end && trx[end]().execute(),
+        () => work(trx),
+      );
+    },
+    async savepoint(trx, work) {
+      const inner = await trx.savepoint('a').execute();
+      return between(
+        ['', 'releaseSavepoint', 'rollbackToSavepoint'],
+        (end) => end && inner[end]('a').execute(),
+        () => work(inner),
+      );
+    },
+    close: () => root.destroy(),
+  };
+}
+
+async function overTypeorm(options: any): Promise<Session> {
+  const root = await new DataSource(options).initialize();
+  return nesting(root, () => root.destroy(), 'transaction', (root.driver as any).databaseConnection);
+}
+
+function overSequelize(url: string): Session {
+  const root = new Sequelize(url, { logging: false });
+  return {
+    ...nesting(root, () => root.close()),
+    savepoint: (transaction, work) => root.transaction({ transaction }, work),
+  };
+}
+
+function overNodeSqlite(url: string): Session {
+  const database = new NodeSqlite(pathOf(url));
+  const run = ([begin, commit, rollback]: string[], work: Work) => {
+    database.exec(begin);
+    try {
+      const result = work(database);
+      database.exec(commit);
+      return result;
+    } catch (error) {
+      database.exec(rollback);
+      throw error;
+    }
+  };
+  return {
+    root: database,
+    database,
+    transaction: (work) => run(TRANSACTION, work),
+    savepoint: (_, work) => run(SAVEPOINT, work),
+    close: () => database.close(),
+  };
+}
+
+const announcing = { announcesCommit: true, showsSavepoints: true };
+const synchronous = { kind: 'sqlite', synchronous: true, showsSavepoints: true } as const;
+
+const all: Library[] = [
+  { name: 'pg', kind: 'postgres', showsSavepoints: true, open: overPg },
+  {
+    name: 'adaptTransaction',
+    kind: 'postgres',
+    open: (url) =>
+      overPg(url, (client) =>
+        adaptTransaction({
+          dialect: 'postgres',
+          run: async (sql, params) => (await client.query(sql, params)).rows,
+        }),
+      ),
+  },
+  {
+    name: 'postgres.js',
+    kind: 'postgres',
+    open(url) {
+      const sql = postgres(url, { transform: postgres.camel });
+      return { ...nesting(sql, () => sql.end(), 'begin'), savepoint: (tx, work) => tx.savepoint(work) };
+    },
+  },
+  {
+    name: 'mysql2',
+    kind: 'mysql',
+    open(url) {
+      const pool = mysql.createPool({
+        uri: url,
+        charset: 'latin1',
+        namedPlaceholders: true,
+        nestTables: true,
+      });
+      return pooled(pool, () => pool.getConnection());
+    },
+  },
+  {
+    name: 'mysql2 with callbacks',
+    kind: 'mysql',
+    open(url) {
+      const pool = mysql.createPool(url);
+      return {
+        ...pooled(
+          pool,
+          () => pool.getConnection(),
+          ({ connection }) => connection,
+        ),
+        root: pool.pool,
+      };
+    },
+  },
+  {
+    name: 'better-sqlite3',
+    ...synchronous,
+    open(url) {
+      const database = new Database(pathOf(url));
+      const transaction = (work: Work) => database.transaction(() => work(database))();
+      return {
+        root: database,
+        database,
+        transaction,
+        savepoint: (_, work) => transaction(work),
+        close: () => database.close(),
+      };
+    },
+  },
+  ...(NodeSqlite ? [{ name: 'node:sqlite', ...synchronous, open: overNodeSqlite }] : []),
+  {
+    name: 'Knex',
+    kind: 'postgres',
+    ...announcing,
+    open: (url) => overKnex({ client: 'pg', connection: url }),
+  },
+  {
+    name: 'Knex',
+    kind: 'mysql',
+    ...announcing,
+    open: (url) => overKnex({ client: 'mysql2', connection: url }),
+  },
+  {
+    name: 'Knex',
+    kind: 'sqlite',
+    ...announcing,
+    async open(url) {
+      const session = overKnex({ client: 'better-sqlite3', connection: { filename: pathOf(url) } });
+      const { client } = session.root as any;
+      const database = await client.acquireConnection();
+      await client.releaseConnection(database);
+      return { ...session, database };
+    },
+  },
+  {
+    name: 'Kysely',
+    kind: 'postgres',
+    open: (url) => overKysely(new PostgresDialect({ pool: new pg.Pool({ connectionString: url }) })),
+  },
+  {
+    name: 'Kysely',
+    kind: 'mysql',
+    open: (url) => overKysely(new MysqlDialect({ pool: mysql.createPool(url).pool as any })),
+  },
+  {
+    name: 'Kysely',
+    kind: 'sqlite',
+    open(url) {
+      const database = new Database(pathOf(url));
+      return overKysely(new SqliteDialect({ database }), database);
+    },
+  },
+  ...(
+    [
+      [{ name: 'Drizzle with pg', kind: 'postgres', showsSavepoints: true }, drizzlePg],
+      [{ name: 'Drizzle with postgres.js', kind: 'postgres' }, drizzlePostgresJs],
+      [{ name: 'Drizzle', kind: 'mysql' }, (url: string) => drizzleMysql(mysql.createPool(url))],
+      [{ name: 'Drizzle', ...synchronous }, (url: string) => drizzleSqlite(pathOf(url))],
+    ] as [Library, any][]
+  ).map(([library, drizzle]) => ({
+    ...library,
+    open(url: string) {
+      const root = drizzle(url);
+      const client = root.$client;
+      if (library.synchronous) return nesting(root, () => client.close(), 'transaction', client);
+      return nesting(root, () => client.end());
+    },
+  })),
+  {
+    name: 'Prisma',
+    kind: 'postgres',
+    open(url) {
+      const root = prismaClient(url);
+      return nesting(root, () => root.$disconnect(), '$transaction');
+    },
+  },
+  { name: 'TypeORM', kind: 'postgres', ...announcing, open: (url) => overTypeorm({ type: 'postgres', url }) },
+  { name: 'TypeORM', kind: 'mysql', ...announcing, open: (url) => overTypeorm({ type: 'mysql', url }) },
+  {
+    name: 'TypeORM',
+    kind: 'sqlite',
+    ...announcing,
+    open: (url) => overTypeorm({ type: 'better-sqlite3', database: pathOf(url) }),
+  },
+  { name: 'Sequelize', kind: 'postgres', ...announcing, open: overSequelize },
+  { name: 'Sequelize', kind: 'mysql', ...announcing, open: overSequelize },
+];
+
+export const libraries = all.filter(({ kind }) => storeKinds.includes(kind));
+
+/** The driver that the store of each kind uses itself. */
+export const drivers = libraries.filter(({ name }) =>
+  ['pg', 'mysql2', NodeSqlite ? 'node:sqlite' : 'better-sqlite3'].includes(name),
+);

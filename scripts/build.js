@@ -3,6 +3,9 @@ import { execFileSync } from 'node:child_process';
 import { cpSync, rmSync, writeFileSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import { build } from 'esbuild';
+import { buildDashboard } from './build-dashboard.js';
+
+const dashboardFiles = Object.entries(await buildDashboard());
 
 const common = {
   entryPoints: ['src/entries/*.ts'],
@@ -10,6 +13,7 @@ const common = {
   packages: 'external',
   platform: 'node',
   target: 'node20.19',
+  define: Object.fromEntries(dashboardFiles.map(([name, text]) => [name, JSON.stringify(text)])),
   logLevel: 'warning',
 };
 
@@ -22,7 +26,7 @@ await build({
   outdir: 'dist/cjs',
   // Jest and other CommonJS loaders cannot run import().
   supported: { 'dynamic-import': false },
-  define: { 'import.meta.url': 'moduleUrl' },
+  define: { ...common.define, 'import.meta.url': 'moduleUrl' },
   banner: { js: `'use strict';\nconst moduleUrl = require('node:url').pathToFileURL(__filename).href;` },
 });
 writeFileSync('dist/cjs/package.json', '{ "type": "commonjs" }\n');

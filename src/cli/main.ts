@@ -3,6 +3,7 @@ import { Command } from 'commander';
 import { DrayqError, messageOf } from '../support/errors.js';
 import { printable } from '../support/text.js';
 import { addCheck } from './commands/check.js';
+import { addDashboard } from './commands/dashboard.js';
 import { addFailed } from './commands/failed.js';
 import { addInit } from './commands/init.js';
 import { addMigrations } from './commands/migrations.js';
@@ -36,6 +37,7 @@ export async function main(argv: readonly string[]): Promise<void> {
     addFailed,
     addSteering,
     addSchedule,
+    addDashboard,
     addCheck,
   ];
   for (const add of commands) add(program);

@@ -15,7 +15,7 @@ export interface QueueStatus extends Record<JobState, number> {
   unserved: boolean;
 }
 
-const NO_JOBS = { pending: 0, delayed: 0, waiting: 0, running: 0, failed: 0, completed: 0 };
+export const NO_JOBS = { pending: 0, delayed: 0, waiting: 0, running: 0, failed: 0, completed: 0 };
 
 /** Every queue that has jobs or workers, or is paused. `counted` saves counting again, which is the slow part. */
 export async function readStatus(backend: Backend, counted?: Counts): Promise<QueueStatus[]> {

@@ -63,7 +63,7 @@ export async function forgetAll(store: Store, { queue, onProgress }: BulkOptions
 }
 
 /** Children go first, so that a parent that resumes finds them under way and waits. */
-async function retryJobs(store: Store, jobs: readonly ListedJob[], now: number): Promise<Retried> {
+export async function retryJobs(store: Store, jobs: readonly ListedJob[], now: number): Promise<Retried> {
   const transitions = jobs.map((job) => revived(job, readMeta(job), now));
   const parents = transitions.filter(({ meta }) => meta.hasSteps).map(({ job }) => job.id);
   const inBatch = new Set(jobs.map(({ id }) => id));
@@ -86,7 +86,7 @@ async function retryJobs(store: Store, jobs: readonly ListedJob[], now: number):
   };
 }
 
-async function forgetJobs(store: Store, jobs: readonly ListedJob[]): Promise<number> {
+export async function forgetJobs(store: Store, jobs: readonly ListedJob[]): Promise<number> {
   return (
     await settle(
       store,

@@ -1,4 +1,5 @@
 import type { Command } from 'commander';
+import { describeSchedule } from '../../schedule/describe.js';
 import { Scheduler } from '../../schedule/scheduler.js';
 import { print, printJson, printTable, relativeTime } from '../output.js';
 import { JSON_OPTION, withQueue, type JsonOption } from '../project.js';
@@ -11,17 +12,7 @@ export function addSchedule(program: Command): void {
     .action(
       withQueue(async ({ backend }, { json }: JsonOption) => {
         await new Scheduler(backend).check();
-        const entries = backend.settings.schedule.map(({ job, data, queue, timing, missed, nextTick }) => {
-          const next = nextTick(Date.now());
-          return {
-            job: job.name,
-            queue: queue ?? job['~spec'].queue ?? backend.queue,
-            data,
-            timing,
-            missed,
-            nextRun: next < Infinity ? new Date(next) : null,
-          };
-        });
+        const entries = describeSchedule(backend.settings, Date.now());
         if (json) return printJson(entries);
         if (entries.length === 0) return print('The config has no schedule.');
         printTable(

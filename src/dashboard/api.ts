@@ -1,0 +1,73 @@
+import { Hono, type HonoRequest } from 'hono';
+import { MINUTES_KEPT } from '../monitor/activity.js';
+import { jobId } from '../queue/inspector.js';
+import { JOB_STATES } from '../queue/job-info.js';
+import type { StoreQueue } from '../queue/queue.js';
+import * as read from '../support/options.js';
+import { mayChange, sameOrigin, type Context } from './access.js';
+import { actOnIds, actOnSelection } from './actions.js';
+import type { Answer, Views } from './protocol.js';
+import { readCursor } from './scan.js';
+import { DashboardViews } from './views.js';
+
+const selection = {
+  state: read.oneOf(...JOB_STATES),
+  queue: read.name,
+  search: read.text,
+  group: read.text,
+  after: readCursor,
+};
+const readSelection = read.object(selection, ['state']);
+const readSlice = read.object({ ...selection, began: read.wholeNumber(0) }, ['state']);
+const readSpan = read.object({ minutes: read.wholeNumber(1, MINUTES_KEPT), queue: read.name }, ['minutes']);
+
+type Query = Record<string, string>;
+
+function queryOf(request: HonoRequest): Query {
+  return Object.fromEntries(Object.entries(request.query()).filter(([key]) => key !== 'route'));
+}
+
+/** Actions take their arguments from the query too, since a framework may already have read the body. */
+export function apiRoutes(queue: StoreQueue): Hono<Context> {
+  const { backend } = queue;
+  const views = new DashboardViews(backend);
+  const readers: { [Name in keyof Views]: (query: Query) => Promise<Views[Name]> } = {
+    status: () => views.status(),
+    timeline(query) {
+      const span = readSpan(query, 'timeline:');
+      return views.timeline(span.minutes, span.queue);
+    },
+    jobs: (query) => views.jobs(readSelection(query, 'jobs:')),
+    job: (query) => views.job(jobId(query.id, 'job: id')),
+    failures: () => views.failures(),
+    workers: () => views.workers(),
+    schedule: () => views.schedule(),
+  };
+
+  const api = new Hono<Context>().use(sameOrigin);
+  for (const [name, reader] of Object.entries(readers)) {
+    api.get(`/${name}`, async (context) => {
+      const value = await reader(queryOf(context.req));
+      const { now } = await backend.store.read({});
+      const answer: Answer<unknown> = { value, now, readOnly: context.var.readOnly };
+      return context.json(answer as object);
+    });
+  }
+  for (const action of ['retry', 'forget', 'cancel'] as const) {
+    api.post(`/${action}`, mayChange, async (context) => {
+      const query = queryOf(context.req);
+      const acted = await (query.ids === undefined
+        ? actOnSelection(backend, action, readSlice(query, `${action}:`))
+        : actOnIds(backend, action, query.ids.split(',')));
+      views.jobsChanged();
+      return context.json(acted);
+    });
+  }
+  for (const action of ['pause', 'resume'] as const) {
+    api.post(`/${action}`, mayChange, async (context) => {
+      await queue[action](context.req.query('queue')!);
+      return context.json({});
+    });
+  }
+  return api;
+}

@@ -1,0 +1,59 @@
+/** Work that is quicker than this is done for each request. */
+const QUICK = 40;
+/** The longest that a request waits for fresh work. */
+const PATIENCE = 100;
+/** Slow work rests this many times as long as it took, so that it costs the store a twentieth of its time. */
+const REST = 19;
+
+/** A value that may be slow to work out. Requests get the last one, while the next is made in the background. */
+export class Cached<Value> {
+  readonly #compute: () => Promise<Value>;
+  #last: { value: Value; at: number; took: number } | undefined;
+  #refreshing: Promise<void> | undefined;
+  #failure: { error: unknown } | undefined;
+  #expiredAt = -Infinity;
+
+  constructor(compute: () => Promise<Value>) {
+    this.#compute = compute;
+  }
+
+  /** Undefined while the first is still being made. */
+  async get(): Promise<{ value: Value; age: number } | undefined> {
+    const last = this.#last;
+    if (!last || last.took < QUICK) await withinPatience(this.#refresh(0));
+    else if (last.at <= this.#expiredAt || performance.now() - last.at > last.took * (REST + 1)) {
+      // SQLite works on this thread, so the requests of the page that asked are answered first.
+      void this.#refresh(PATIENCE);
+    }
+    const failure = this.#failure;
+    this.#failure = undefined;
+    if (failure) throw failure.error;
+    return this.#last && { value: this.#last.value, age: Math.round(performance.now() - this.#last.at) };
+  }
+
+  /** What it was made from has changed, so the next request starts on a new one. */
+  expire(): void {
+    this.#expiredAt = performance.now();
+  }
+
+  #refresh(delay: number): Promise<void> {
+    return (this.#refreshing ??= this.#computeAfter(delay).finally(() => (this.#refreshing = undefined)));
+  }
+
+  async #computeAfter(delay: number): Promise<void> {
+    if (delay > 0) await new Promise((resolve) => setTimeout(resolve, delay));
+    const at = performance.now();
+    try {
+      this.#last = { value: await this.#compute(), at, took: performance.now() - at };
+      this.#failure = undefined;
+    } catch (error) {
+      this.#failure = { error };
+    }
+  }
+}
+
+async function withinPatience(work: Promise<void>): Promise<void> {
+  let timer: NodeJS.Timeout | undefined;
+  await Promise.race([work, new Promise((resolve) => (timer = setTimeout(resolve, PATIENCE)))]);
+  clearTimeout(timer);
+}

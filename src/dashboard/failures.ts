@@ -1,0 +1,55 @@
+import type { FailureReason, JobError } from '../job/errors.js';
+import { readMeta } from '../job/meta.js';
+import type { Store } from '../store/contract.js';
+import type { ListedJob } from '../store/jobs.js';
+import { digest } from '../support/text.js';
+import type { FailureGroup, Failures } from './protocol.js';
+import { scanJobs } from './scan.js';
+
+const FAILURES_GROUPED = 10_000;
+const GROUPS_SHOWN = 100;
+
+export function errorLine({ name, message }: JobError): string {
+  return name === 'Error' ? message : `${name}: ${message}`;
+}
+
+/**
+ * The message without what differs from job to job: addresses, and words with a digit in them.
+ * HTTP statuses stay, since a 429 and a 500 call for different cures.
+ */
+export function errorPattern(message: string): string {
+  return message.replace(
+    /\b(?:HTTP|status|code|answered|responded|returned)(?: with)?:? [1-5]\d\d\b|([\w.+@-]+)/gi,
+    (text, word?: string) => (word && /[\d@]/.test(word) ? '#' : text),
+  );
+}
+
+export function failureOf(job: ListedJob): { group: string; reason: FailureReason; error: string } {
+  const last = readMeta(job).failures?.at(-1);
+  const [reason, error] = last ? [last.reason, errorLine(last.error)] : (['threw', ''] as const);
+  return { group: digest(job.name, reason, errorPattern(error)), reason, error };
+}
+
+/** The latest failed jobs, by job and error, the largest group first. */
+export async function groupFailures(store: Store): Promise<Failures> {
+  const groups = new Map<string, FailureGroup>();
+  let scanned = 0;
+  let partial = false;
+  for await (const { jobs } of scanJobs(store, { state: 'failed', withData: false })) {
+    const room = FAILURES_GROUPED - scanned;
+    for (const job of jobs.slice(0, room)) {
+      const { group: id, reason, error } = failureOf(job);
+      const latest = { job: job.name, reason, error, latestId: job.id, lastAt: job.at };
+      const group = groups.get(id) ?? { id, ...latest, queues: [], count: 0, firstAt: job.at };
+      groups.set(id, group);
+      group.count++;
+      group.firstAt = job.at;
+      if (!group.queues.includes(job.queue)) group.queues.push(job.queue);
+      scanned++;
+    }
+    partial = jobs.length > room;
+    if (partial) break;
+  }
+  const largest = [...groups.values()].sort((a, b) => b.count - a.count).slice(0, GROUPS_SHOWN);
+  return { groups: largest, groupCount: groups.size, scanned, partial };
+}

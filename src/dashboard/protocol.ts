@@ -1,0 +1,106 @@
+/** What the server and the page say to each other. Times are milliseconds on the store's clock. */
+import type { FailureReason } from '../job/errors.js';
+import type { Activity } from '../monitor/activity.js';
+import type { WorkerInfo } from '../monitor/presence.js';
+import type { QueueStatus } from '../monitor/status.js';
+import type { JobInfo, JobState } from '../queue/job-info.js';
+import type { ScheduleInfo } from '../schedule/describe.js';
+import type { StepInfo } from '../steps/describe.js';
+
+export interface Status {
+  store: string;
+  queues: QueueStatus[];
+  /** How old the counts are. Null, with every count 0, until the first count has ended. */
+  countedAgo: number | null;
+}
+
+export interface Timeline {
+  /** Minutes in each point. */
+  step: number;
+  points: (Activity & { at: number })[];
+  /** Over the whole span, for every queue. */
+  totals: [queue: string, activity: Activity][];
+}
+
+/** Which jobs to list or to act on. */
+export interface Selection {
+  state: JobState;
+  queue?: string | undefined;
+  search?: string | undefined;
+  /** The id of a `FailureGroup`. */
+  group?: string | undefined;
+}
+
+export interface JobRow extends Pick<JobInfo, 'id' | 'job' | 'queue' | 'state' | 'attempts' | 'progress'> {
+  /** When it ended, or else when it is due. */
+  at: number;
+  /** The start of its data, or null where that is too large to list. */
+  data: string | null;
+  error: string | null;
+}
+
+export interface JobList {
+  jobs: JobRow[];
+  /** Where the next page starts. */
+  next: string | null;
+  scanned: number;
+  /** Time ran out before the page was full. */
+  partial: boolean;
+}
+
+export interface JobDetail extends JobInfo {
+  createdAt: number;
+  worker: Pick<WorkerInfo, 'host' | 'pid'> | null;
+  parent: string | null;
+  steps: StepInfo[];
+}
+
+export interface FailureGroup {
+  id: string;
+  job: string;
+  reason: FailureReason;
+  /** Of the latest job in the group, as is `latestId`. */
+  error: string;
+  latestId: string;
+  queues: string[];
+  count: number;
+  firstAt: number;
+  lastAt: number;
+}
+
+export interface Failures {
+  /** The largest groups, of `groupCount`. */
+  groups: FailureGroup[];
+  groupCount: number;
+  scanned: number;
+  /** Older failures were not looked at. */
+  partial: boolean;
+}
+
+export interface Views {
+  status: Status;
+  timeline: Timeline;
+  jobs: JobList;
+  job: JobDetail | null;
+  /** Null until the first grouping has ended. */
+  failures: Failures | null;
+  workers: WorkerInfo[];
+  schedule: ScheduleInfo[];
+}
+
+export interface Answer<Value> {
+  value: Value;
+  now: number;
+  readOnly: boolean;
+}
+
+export type JobAction = 'retry' | 'forget' | 'cancel';
+
+/** An action on many jobs goes a slice at a time: the page asks again with `next` and `began`. */
+export interface Acted {
+  done: number;
+  /** Not retried, because other jobs hold their unique keys. */
+  duplicates: number;
+  next: string | null;
+  began: number;
+}

@@ -1,0 +1,55 @@
+import { readMeta } from '../job/meta.js';
+import type { Backend } from '../queue/backend.js';
+import type { Place } from '../queue/listing.js';
+import type { ListedJob } from '../store/jobs.js';
+import { errorLine, failureOf } from './failures.js';
+import type { Selection } from './protocol.js';
+import { cursorOf, scanJobs } from './scan.js';
+
+/** No store can search, so jobs are read and tested here, for this many milliseconds a request. */
+const TIME_TO_SCAN = 70;
+
+export interface Found {
+  jobs: ListedJob[];
+  now: number;
+  next: string | null;
+  scanned: number;
+  partial: boolean;
+}
+
+/** Up to `limit` of the selected jobs, or as many as can be found in time. */
+export async function findJobs(
+  backend: Backend,
+  selection: Selection & { after?: Place | undefined },
+  limit: number,
+): Promise<Found> {
+  const { state, search, group } = selection;
+  const store =
+    state === 'failed' ? backend.store : backend.storeFor('Listing jobs that have not failed', 'inspect');
+  const words = search?.toLowerCase().split(/\s+/).filter(Boolean) ?? [];
+  const matches = (job: ListedJob): boolean =>
+    (words.length === 0 || hasWords(job, words)) && (!group || failureOf(job).group === group);
+  const batchSize = words.length > 0 || group ? undefined : limit + 1;
+
+  const deadline = performance.now() + TIME_TO_SCAN;
+  const found: Found = { jobs: [], now: 0, next: null, scanned: 0, partial: false };
+  for await (const { jobs, now, isLast } of scanJobs(store, { ...selection, withData: true, batchSize })) {
+    found.now = now;
+    for (const job of jobs) {
+      found.scanned++;
+      if (!matches(job)) continue;
+      if (found.jobs.length === limit) return { ...found, next: cursorOf(found.jobs.at(-1)!) };
+      found.jobs.push(job);
+    }
+    if (!isLast && performance.now() > deadline)
+      return { ...found, next: cursorOf(jobs.at(-1)!), partial: found.jobs.length < limit };
+  }
+  return found;
+}
+
+function hasWords(job: ListedJob, words: readonly string[]): boolean {
+  const last = readMeta(job).failures?.at(-1);
+  const failure = last ? `${last.reason} ${errorLine(last.error)}` : '';
+  const text = `${job.id} ${job.name} ${job.data ?? ''} ${failure}`.toLowerCase();
+  return words.every((word) => text.includes(word));
+}

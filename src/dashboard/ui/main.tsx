@@ -1,0 +1,84 @@
+import 'uplot/dist/uPlot.min.css';
+import './styles/base.css';
+import './styles/parts.css';
+import './styles/tables.css';
+import './styles/pages.css';
+import { render, type FunctionComponent, type VNode } from 'preact';
+import { useEffect } from 'preact/hooks';
+import type { Status } from '../protocol.js';
+import { age, capitalised, compact } from './format.js';
+import { Failures } from './pages/failures.js';
+import { Job } from './pages/job.js';
+import { Jobs } from './pages/jobs.js';
+import { Overview } from './pages/overview.js';
+import type { PageProps } from './pages/page.js';
+import { Schedule } from './pages/schedule.js';
+import { Workers } from './pages/workers.js';
+import { Confirmations } from './parts/actions.js';
+import { Badge, Empty } from './parts/basics.js';
+import { link, useRoute } from './route.js';
+import { session, useLive, type Live } from './server.js';
+import { countOf } from './states.js';
+
+const SECTIONS = { overview: Overview, jobs: Jobs, failures: Failures, workers: Workers, schedule: Schedule };
+const PAGES = new Map<string, FunctionComponent<PageProps>>(Object.entries({ ...SECTIONS, job: Job }));
+const OLD_COUNTS = 5000;
+
+function App(): VNode {
+  const { page, params } = useRoute();
+  const status = useLive('status');
+  const Page = PAGES.get(page);
+  const failed = countOf(status.value, 'failed');
+  useEffect(() => {
+    document.title = `${capitalised(page)} · drayq`;
+    scrollTo(0, 0);
+  }, [page]);
+
+  return (
+    <Confirmations>
+      <header class="top">
+        <a class="brand" href={link('overview')}>
+          drayq
+        </a>
+        <nav class="tabs" aria-label="Sections">
+          {Object.keys(SECTIONS).map((name) => (
+            <a href={link(name)} aria-current={name === (page === 'job' ? 'jobs' : page)}>
+              {capitalised(name)}{' '}
+              {name === 'failures' && !!failed && <span class="badge bad">{compact(failed)}</span>}
+            </a>
+          ))}
+        </nav>
+        <Connection status={status} />
+      </header>
+      <main>{Page ? <Page params={params} status={status} /> : <Empty title="There is no such page" />}</main>
+      <footer class="muted">{status.value?.store}</footer>
+    </Confirmations>
+  );
+}
+
+function Connection({ status: { value, error } }: { status: Live<Status> }): VNode {
+  const countedAgo = value?.countedAgo ?? 0;
+  const counts =
+    value?.countedAgo === null
+      ? ', counting…'
+      : countedAgo > OLD_COUNTS
+        ? `, counted ${age(countedAgo)} ago`
+        : '';
+  return (
+    <div class="connection" title={error}>
+      {value && session.readOnly && <Badge label="read-only" />}
+      <i class={error ? 'down' : value ? 'up' : ''} />
+      {error ? 'Not updating' : value ? `Live${counts}` : 'Connecting'}
+    </div>
+  );
+}
+
+addEventListener('keydown', (event) => {
+  const search = document.querySelector<HTMLInputElement>('input[type=search]');
+  if (event.key !== '/' || !search || event.target === search) return;
+  event.preventDefault();
+  search.select();
+  search.focus();
+});
+
+render(<App />, document.getElementById('app')!);

@@ -1,0 +1,123 @@
+import type { ComponentChildren, VNode } from 'preact';
+import type { JobDetail } from '../../protocol.js';
+import { moment } from '../format.js';
+import { ActionButton, actionsFor, jobTask } from '../parts/actions.js';
+import { Badge, Card, Empty, Heading, Json, Loaded, Progress, QueueLink, Time } from '../parts/basics.js';
+import { Steps } from '../parts/steps.js';
+import { link } from '../route.js';
+import { useLive, type Sent } from '../server.js';
+import type { PageProps } from './page.js';
+
+interface Props {
+  job: Sent<JobDetail>;
+}
+
+export function Job({ params: { id } }: PageProps): VNode {
+  return (
+    <Loaded live={useLive('job', { id })}>{(job) => (job ? <Detail job={job} /> : <Gone id={id} />)}</Loaded>
+  );
+}
+
+function Gone({ id }: { id: string | undefined }): VNode {
+  return (
+    <>
+      <Heading title="Job" />
+      <Card>
+        <Empty title="This job is not in the store">
+          <code>{id}</code> has completed or was forgotten. A completed job stays only if its definition has{' '}
+          <code>keep</code>.
+        </Empty>
+      </Card>
+    </>
+  );
+}
+
+function Detail({ job }: Props): VNode {
+  return (
+    <>
+      <Heading title={[job.job, ' ', <Badge label={job.state} />]}>
+        {actionsFor(job.state).map((action) => (
+          <ActionButton task={jobTask(action, `this ${job.job} job`, { ids: job.id })} />
+        ))}
+      </Heading>
+      <div class="detail">
+        <div class="stack">
+          {job.errors.length > 0 && <Tries job={job} />}
+          {job.steps.length > 0 && (
+            <Card title="Steps">
+              <Steps steps={job.steps} />
+            </Card>
+          )}
+          <Card title="Data">
+            <Json value={job.data ?? {}} />
+          </Card>
+          {job.result !== null && (
+            <Card title="Result">
+              <Json value={job.result} />
+            </Card>
+          )}
+        </div>
+        <Facts job={job} />
+      </div>
+    </>
+  );
+}
+
+function Facts({ job }: Props): VNode {
+  const when = (at: number | string): ComponentChildren => [
+    <Time at={at} />,
+    <div class="muted">{moment(at)}</div>,
+  ];
+  const facts: Record<string, ComponentChildren> = {
+    Id: <code>{job.id}</code>,
+    Queue: <QueueLink name={job.queue} />,
+    Reason: job.reason,
+    Tries: String(job.attempts),
+    Progress: job.progress !== null && <Progress value={job.progress} />,
+    Priority: job.priority,
+    Worker: job.worker && <a href={link('workers')}>{`${job.worker.host}, pid ${job.worker.pid}`}</a>,
+    Parent: job.parent && (
+      <a href={link('job', { id: job.parent })}>
+        <code>{job.parent}</code>
+      </a>
+    ),
+    Pushed: when(job.createdAt),
+    Due: when(job.dueAt),
+    Ended: job.endedAt && when(job.endedAt),
+  };
+  return (
+    <dl class="card facts">
+      {Object.entries(facts).map(([name, value]) => (value ? [<dt>{name}</dt>, <dd>{value}</dd>] : null))}
+    </dl>
+  );
+}
+
+function Tries({ job }: Props): VNode {
+  return (
+    <Card title="Failed tries">
+      <ol class="entries">
+        {job.errors.toReversed().map(({ attempt, at, reason, name, message, stack }, index) => (
+          <li key={`${at} ${attempt}`}>
+            <div class="muted">
+              {attempt > 0 ? `Try ${attempt}` : 'Before its first try'} · <Time at={at} />{' '}
+              <Badge label={reason} />
+            </div>
+            <div class="message text-bad">
+              {name}: {message}
+            </div>
+            {stack && (
+              <details open={index === 0}>
+                <summary>Stack trace</summary>
+                <pre tabIndex={0}>
+                  {stack.split('\n').map((line) => (
+                    <div class={/node_modules|node:/.test(line) ? 'muted' : ''}>{line}</div>
+                  ))}
+                </pre>
+              </details>
+            )}
+          </li>
+        ))}
+      </ol>
+    </Card>
+  );
+}

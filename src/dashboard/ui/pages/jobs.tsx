@@ -1,0 +1,158 @@
+import type { VNode } from 'preact';
+import { useState } from 'preact/hooks';
+import type { JobList, Selection } from '../../protocol.js';
+import { useDeepSearch } from '../deep-search.js';
+import { capitalised, number, plural } from '../format.js';
+import { ActionButton, actionsFor, jobTask } from '../parts/actions.js';
+import { Card, Empty, Heading, Loaded, Notice } from '../parts/basics.js';
+import { JobTable } from '../parts/job-table.js';
+import { go, link, queryString } from '../route.js';
+import { useLive, useOnChange } from '../server.js';
+import { countOf, queuesOf, STATE_MEANINGS, STATES } from '../states.js';
+import type { PageProps } from './page.js';
+
+export function Jobs({ params, status: { value: status } }: PageProps): VNode {
+  const { queue, search, group, after } = params;
+  const state = STATES.find((name) => name === params.state) ?? 'pending';
+  const selection = { state, queue, search, group };
+  const queues = new Set([...queuesOf(status).map((row) => row.queue), ...(queue ? [queue] : [])]);
+  const submit = (form: HTMLFormElement): void =>
+    go('jobs', { ...selection, ...(Object.fromEntries(new FormData(form)) as Record<string, string>) });
+
+  return (
+    <>
+      <Heading title="Jobs">
+        <form
+          class="controls"
+          role="search"
+          onSubmit={(event) => {
+            event.preventDefault();
+            submit(event.currentTarget);
+          }}
+        >
+          <select
+            name="queue"
+            aria-label="Queue"
+            value={queue ?? ''}
+            onChange={(event) => submit(event.currentTarget.form!)}
+          >
+            <option value="">All queues</option>
+            {[...queues].map((name) => (
+              <option value={name}>{name}</option>
+            ))}
+          </select>
+          <SearchBox search={search ?? ''} />
+          <button>Search</button>
+        </form>
+      </Heading>
+      <nav class="tabs" aria-label="State">
+        {STATES.map((name) => {
+          const count = countOf(status, name, queue);
+          return (
+            <a href={link('jobs', { state: name, queue, search })} aria-current={name === state}>
+              {capitalised(name)} {count !== undefined && <span class="badge">{number(count)}</span>}
+            </a>
+          );
+        })}
+      </nav>
+      {group && (
+        <Notice>
+          Only the jobs that failed with one error.
+          <a href={link('jobs', { state, queue, search })}>Show all</a>
+        </Notice>
+      )}
+      <Results key={queryString({ ...selection, after })} selection={selection} after={after} />
+    </>
+  );
+}
+
+/** What is being typed outlasts live updates, and gives way when the address changes. */
+function SearchBox({ search }: { search: string }): VNode {
+  const [typed, setTyped] = useState({ over: search, text: search });
+  if (typed.over !== search) setTyped({ over: search, text: search });
+  return (
+    <input
+      type="search"
+      name="search"
+      aria-label="Search"
+      placeholder="Id, job, data or error"
+      value={typed.text}
+      onInput={(event) => setTyped({ over: search, text: event.currentTarget.value })}
+    />
+  );
+}
+
+function describe({ state, queue, search, group }: Selection): string {
+  const parts = [queue && `in ${queue}`, group && 'with this error', search && `that matches “${search}”`];
+  return [`every ${state} job`, ...parts].filter(Boolean).join(' ');
+}
+
+function Results({ selection, after }: { selection: Selection; after: string | undefined }): VNode {
+  const { state, search, group } = selection;
+  const [ticked, setTicked] = useState<string[]>([]);
+  const deep = useDeepSearch({ ...selection });
+  // Rows must not move while they are being picked.
+  const live = useLive('jobs', { ...selection, after }, ticked.length > 0 || deep.list !== undefined);
+  useOnChange(() => setTicked([]));
+
+  const buttons = actionsFor(state).map((action) =>
+    ticked.length > 0 ? (
+      <ActionButton
+        task={jobTask(action, plural(ticked.length, 'job'), { ids: ticked.join() })}
+        suffix="selected"
+      />
+    ) : (
+      <ActionButton task={jobTask(action, describe(selection), selection)} suffix="all" />
+    ),
+  );
+  const show = (list: JobList): VNode => (
+    <>
+      {list.partial && (
+        <Notice tone="warn">
+          Searched {plural(list.scanned, 'job')} so far. There may be matches among the rest.
+          <button onClick={() => (deep.isRunning ? deep.stop() : deep.start(list))}>
+            {deep.isRunning ? 'Stop' : 'Search the rest'}
+          </button>
+        </Notice>
+      )}
+      {list.jobs.length > 0 ? (
+        <Card
+          title={ticked.length > 0 ? `${ticked.length} selected` : STATE_MEANINGS[state]}
+          aside={list.jobs[0]!.id !== search?.trim() && <div class="controls">{buttons}</div>}
+        >
+          <JobTable jobs={list.jobs} state={state} ticked={ticked} onTick={setTicked} />
+        </Card>
+      ) : (
+        <Card>
+          {search || group ? (
+            <Empty title={list.partial ? 'No match yet' : `No ${state} job matches`}>
+              {search &&
+                "A search looks for every word in a job's id, name, last error and data of up to 8 KiB."}
+            </Empty>
+          ) : (
+            <Empty title={`No ${after ? 'more ' : ''}${state} jobs`}>
+              {STATE_MEANINGS[state]} appear here.
+            </Empty>
+          )}
+        </Card>
+      )}
+      <nav class="controls paging" aria-label="Pages">
+        {after && (
+          <a class="button" href={link('jobs', { ...selection })}>
+            First page
+          </a>
+        )}
+        {list.next && !list.partial && (
+          <a
+            class="button"
+            href={link('jobs', { ...selection, after: list.next })}
+            onClick={() => scrollTo(0, 0)}
+          >
+            Next page
+          </a>
+        )}
+      </nav>
+    </>
+  );
+  return <Loaded live={deep.list ? { value: deep.list, error: deep.error } : live}>{show}</Loaded>;
+}

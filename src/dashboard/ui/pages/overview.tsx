@@ -1,0 +1,123 @@
+import type { VNode } from 'preact';
+import type { Status } from '../../protocol.js';
+import { age, capitalised, number, plural, sum } from '../format.js';
+import { ActionButton, queueTask } from '../parts/actions.js';
+import { ActivityCharts } from '../parts/activity.js';
+import { Card, Empty, Heading, Loaded, Notice, QueueLinks } from '../parts/basics.js';
+import { FailureList } from '../parts/failure-list.js';
+import { QueueTable } from '../parts/queue-table.js';
+import { link } from '../route.js';
+import { useLive } from '../server.js';
+import { countOf, queuesOf } from '../states.js';
+import type { PageProps } from './page.js';
+
+const SPANS = new Map([
+  ['15m', 15],
+  ['1h', 60],
+  ['6h', 360],
+  ['24h', 1440],
+]);
+const TOP_FAILURES = 3;
+
+export function Overview({ params: { queue, span = '1h' }, status: live }: PageProps): VNode {
+  const timeline = useLive('timeline', { minutes: SPANS.get(span) ?? 60, queue });
+  const failures = useLive('failures').value;
+  const groups = failures?.groups.filter((group) => !queue || group.queues.includes(queue)) ?? [];
+  const queues = queuesOf(live.value, queue);
+  const names = (paused: boolean): string[] =>
+    queues.filter((row) => row.paused === paused).map((row) => row.queue);
+  const bulk = (action: 'pause' | 'resume', some: string[]): VNode | false =>
+    queues.length > 1 && some.length > 0 && <ActionButton task={queueTask(action, some)} suffix="all" />;
+
+  return (
+    <>
+      <Heading title={queue ? [<a href={link('overview', { span })}>Queues</a>, ' / ', queue] : 'Overview'}>
+        <nav class="segments" aria-label="Time shown">
+          {[...SPANS.keys()].map((name) => (
+            <a href={link('overview', { queue, span: name })} aria-current={name === span}>
+              {name}
+            </a>
+          ))}
+        </nav>
+      </Heading>
+      <Loaded live={live}>
+        {(status) => (
+          <>
+            <Unserved status={status} queue={queue} />
+            <Totals status={status} queue={queue} />
+            {!live.error && <Loaded live={timeline}>{(value) => <ActivityCharts timeline={value} />}</Loaded>}
+            <Card
+              title={queue ? 'Queue' : 'Queues'}
+              aside={
+                <div class="controls">
+                  {bulk('resume', names(true))}
+                  {bulk('pause', names(false))}
+                </div>
+              }
+            >
+              {queues.length > 0 ? (
+                <QueueTable status={status} queues={queues} timeline={timeline.value} />
+              ) : (
+                <Empty title="No jobs and no workers">
+                  Push a job, or start workers with <code>drayq work</code>.
+                </Empty>
+              )}
+            </Card>
+          </>
+        )}
+      </Loaded>
+      {groups.length > 0 && (
+        <Card title="Most common failures" aside={<a href={link('failures')}>All failures</a>}>
+          <FailureList groups={groups.slice(0, TOP_FAILURES)} partial={failures!.partial} />
+        </Card>
+      )}
+    </>
+  );
+}
+
+interface Scope {
+  status: Status;
+  queue: string | undefined;
+}
+
+function Unserved({ status, queue }: Scope): VNode | null {
+  const rows = queuesOf(status, queue).filter(({ unserved, paused }) => unserved && !paused);
+  if (rows.length === 0) return null;
+  const jobs = sum(rows, ({ pending, delayed, waiting }) => pending + delayed + waiting);
+  return (
+    <Notice tone="warn">
+      <span>
+        No worker takes jobs from <QueueLinks names={rows.map((row) => row.queue)} />, so{' '}
+        {plural(jobs, 'job')} will not run. Start one with <code>drayq work</code>, and check that a
+        supervisor names the queue.
+      </span>
+    </Notice>
+  );
+}
+
+function Totals({ status, queue }: Scope): VNode {
+  const oldest = Math.max(-1, ...queuesOf(status, queue).map(({ oldestDue }) => oldestDue ?? -1));
+  const notes = {
+    pending: oldest < 0 ? 'nothing is due' : `oldest due for ${age(oldest)}`,
+    running: 'held by workers',
+    delayed: 'due later',
+    waiting: 'on a limit or a step',
+    failed: 'given up on',
+  };
+  return (
+    <div class="totals">
+      {(Object.keys(notes) as (keyof typeof notes)[]).map((state) => {
+        const count = countOf(status, state, queue);
+        return (
+          <a class="card" href={link('jobs', { state, queue })}>
+            <span>{capitalised(state)}</span>
+            <strong class={state === 'failed' && count ? 'text-bad' : ''}>
+              {count === undefined ? '…' : number(count)}
+            </strong>
+            <small class="muted">{notes[state]}</small>
+          </a>
+        );
+      })}
+    </div>
+  );
+}

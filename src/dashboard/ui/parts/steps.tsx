@@ -1,0 +1,43 @@
+import type { VNode } from 'preact';
+import type { StepInfo } from '../../../steps/describe.js';
+import { number } from '../format.js';
+import { link } from '../route.js';
+import type { Sent } from '../server.js';
+import { Badge, Json, Progress, Time } from './basics.js';
+
+export function Steps({ steps }: { steps: Sent<StepInfo>[] }): VNode {
+  return (
+    <ol class="entries">
+      {steps.map(({ name, kind, done, value, until, children }) => (
+        <li key={name}>
+          <div>
+            <Badge label={children?.failed ? 'failed' : done ? 'done' : 'waiting'} /> <strong>{name}</strong>{' '}
+            <span class="muted">
+              <code>step.{kind}</code>
+              {until && !done && [kind === 'sleep' ? ' · ends ' : ' · times out ', <Time at={until} />]}
+              {children && ` · ${children.job}`}
+              {!!children?.failed && ` · ${number(children.failed)} failed`}
+            </span>
+          </div>
+          {children && <Progress value={{ done: children.total - children.open, total: children.total }} />}
+          {children?.some
+            .filter(({ state }) => state !== 'completed')
+            .map(({ id, state }) => (
+              <div>
+                <a href={link('job', { id })}>
+                  <code>{id}</code>
+                </a>{' '}
+                <Badge label={state} />
+              </div>
+            ))}
+          {value !== undefined && (
+            <details>
+              <summary>Value</summary>
+              <Json value={value} />
+            </details>
+          )}
+        </li>
+      ))}
+    </ol>
+  );
+}

@@ -1,0 +1,118 @@
+import { readMeta } from '../job/meta.js';
+import { activityOf, addActivity, readActivity, type ActivityByQueue } from '../monitor/activity.js';
+import { liveWorkers, type WorkerInfo } from '../monitor/presence.js';
+import { NO_JOBS, readStatus } from '../monitor/status.js';
+import type { Backend } from '../queue/backend.js';
+import { findStored, Inspector, LISTED_DATA, type Counts } from '../queue/inspector.js';
+import { describeJobs } from '../queue/job-info.js';
+import { isInternalQueue, queueNames, type Place } from '../queue/listing.js';
+import { describeSchedule, type ScheduleInfo } from '../schedule/describe.js';
+import { describeSteps } from '../steps/describe.js';
+import { cut } from '../support/text.js';
+import { Cached } from './cached.js';
+import { errorLine, groupFailures } from './failures.js';
+import type { Failures, JobDetail, JobList, Selection, Status, Timeline } from './protocol.js';
+import { findJobs } from './search.js';
+
+const PAGE_SIZE = 50;
+const PREVIEW = 200;
+const MOST_POINTS = 72;
+
+/** Everything that the page reads. */
+export class DashboardViews {
+  readonly #backend: Backend;
+  readonly #counts: Cached<Counts>;
+  readonly #failures: Cached<Failures>;
+
+  constructor(backend: Backend) {
+    this.#backend = backend;
+    this.#counts = new Cached(() => new Inspector(backend).counts());
+    this.#failures = new Cached(() => groupFailures(backend.store));
+  }
+
+  jobsChanged(): void {
+    this.#counts.expire();
+    this.#failures.expire();
+  }
+
+  async status(): Promise<Status> {
+    const { store } = this.#backend;
+    const counted = await this.#counts.get();
+    const counts =
+      counted?.value ?? Object.fromEntries((await queueNames(store)).map((name) => [name, NO_JOBS]));
+    const queues = await readStatus(this.#backend, counts);
+    return { store: store.description, queues, countedAgo: counted?.age ?? null };
+  }
+
+  async timeline(minutes: number, queue: string | undefined): Promise<Timeline> {
+    const step = Math.ceil(minutes / MOST_POINTS);
+    const span = step * 60_000;
+    const totals: ActivityByQueue = new Map();
+    const points = new Map<number, ActivityByQueue>();
+    for (const { at, queues } of await readActivity(this.#backend.storeFor('Charts', 'records'), minutes)) {
+      const shown = [...queues].filter(([name]) => !isInternalQueue(name));
+      addActivity(totals, shown);
+      const start = at - (at % span);
+      const point = points.get(start) ?? new Map();
+      points.set(start, point);
+      for (const [name, activity] of shown)
+        if (queue === undefined || name === queue) addActivity(point, [['sum', activity]]);
+    }
+    return {
+      step,
+      points: [...points].map(([at, point]) => ({ at, ...activityOf(point, 'sum') })),
+      totals: [...totals],
+    };
+  }
+
+  async jobs(selection: Selection & { after?: Place | undefined }): Promise<JobList> {
+    // An id finds its job at once, whatever its state and queue.
+    const named = selection.search ? await findStored(this.#backend, selection.search.trim()) : undefined;
+    const { jobs, now, ...paging } = named?.job
+      ? { jobs: [named.job], now: named.now, next: null, scanned: 1, partial: false }
+      : await findJobs(this.#backend, selection, PAGE_SIZE);
+    const described = await describeJobs(this.#backend.store, jobs, now, LISTED_DATA);
+    const rows = described.map(({ id, job, queue, state, attempts, progress, ...info }, index) => {
+      const { data } = jobs[index]!;
+      return {
+        ...{ id, job, queue, state, attempts, progress },
+        at: (info.endedAt ?? info.dueAt).getTime(),
+        data: data && cut(data, PREVIEW),
+        error: info.error && cut(errorLine(info.error), PREVIEW),
+      };
+    });
+    return { jobs: rows, ...paging };
+  }
+
+  async job(id: string): Promise<JobDetail | null> {
+    const { store } = this.#backend;
+    const { job, now } = await findStored(this.#backend, id);
+    if (!job) return null;
+    const [[info], steps, workers] = await Promise.all([
+      describeJobs(store, [job], now),
+      describeSteps(store, job.id),
+      job.worker ? this.workers() : [],
+    ]);
+    const holder = workers.find((worker) => worker.id === job.worker);
+    return {
+      ...info!,
+      createdAt: job.createdAt,
+      worker: holder ? { host: holder.host, pid: holder.pid } : null,
+      parent: readMeta(job).parent?.id ?? null,
+      steps,
+    };
+  }
+
+  async failures(): Promise<Failures | null> {
+    return (await this.#failures.get())?.value ?? null;
+  }
+
+  workers(): Promise<WorkerInfo[]> {
+    return liveWorkers(this.#backend.storeFor('Listing workers', 'records'));
+  }
+
+  async schedule(): Promise<ScheduleInfo[]> {
+    const { store, settings } = this.#backend;
+    return describeSchedule(settings, (await store.read({})).now);
+  }
+}

@@ -1,0 +1,2 @@
+export { createDashboard, type DashboardHandler } from '../dashboard/handler.js';
+export type { DashboardOptions } from '../dashboard/options.js';

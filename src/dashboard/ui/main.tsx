@@ -51,7 +51,7 @@ function App(): VNode {
         <Connection status={status} />
       </header>
       <main>{Page ? <Page params={params} status={status} /> : <Empty title="There is no such page" />}</main>
-      <footer class="muted">{status.value?.store}</footer>
+      <footer class="muted">{status.value && `Store: ${status.value.store}`}</footer>
     </Confirmations>
   );
 }

@@ -1,5 +1,5 @@
 import type { ComponentChildren, VNode } from 'preact';
-import { age, moment } from '../format.js';
+import { age, moment, number } from '../format.js';
 import { link } from '../route.js';
 import { session, type Live } from '../server.js';
 
@@ -99,7 +99,7 @@ export function Progress({ value }: { value: unknown }): VNode {
   const { done, total } = Object(value) as Record<string, unknown>;
   const [amount, max, label] =
     typeof done === 'number' && typeof total === 'number'
-      ? [done, total, `${done} of ${total}`]
+      ? [done, total, `${number(done)} of ${number(total)}`]
       : [value, 100, JSON.stringify(value)];
   return (
     <span class="progress">

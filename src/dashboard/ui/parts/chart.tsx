@@ -44,7 +44,7 @@ function plotOptions({ series, format }: ChartProps, onPoint: (index: number | n
     width: 0,
     height: HEIGHT,
     ms: 1,
-    padding: [10, 16, 0, 0],
+    padding: [10, 22, 0, 0],
     legend: { show: false },
     cursor: { y: false, points: { show: false }, drag: { x: false, y: false } },
     hooks: { setCursor: [({ cursor }) => onPoint(cursor.idx ?? null)] },

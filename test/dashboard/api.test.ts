@@ -1,0 +1,130 @@
+import { defineJob, schedule, unchecked } from 'drayq';
+import { describe, expect, test } from 'vitest';
+import { errorPattern } from '../../src/dashboard/failures.js';
+import { aborted, openQueue, range } from '../support/queues.ts';
+import { storeKinds } from '../support/stores.ts';
+import { clientOf, failing } from './support.ts';
+
+const messages = (amount: number, text: string) => range(amount).map((n) => ({ message: `${text} ${n}` }));
+const idsOf = ({ jobs }) => jobs.map(({ id }) => id);
+
+describe.each(storeKinds)('on %s', (kind) => {
+  test('counts, pages and searches jobs across queues', async () => {
+    const { queue } = await openQueue(kind);
+    const { view } = clientOf(queue);
+    const ids = await queue.pushMany(failing, messages(40, 'Plain'));
+    ids.push(...(await queue.on('mail').pushMany(failing, messages(30, 'Mail'))));
+
+    await expect
+      .poll(async () => (await view('status')).queues)
+      .toMatchObject([
+        { queue: 'default', pending: 40, unserved: true },
+        { queue: 'mail', pending: 30 },
+      ]);
+    const first = await view('jobs', { state: 'pending' });
+    const second = await view('jobs', { state: 'pending', after: first.next });
+    expect([...idsOf(first), ...idsOf(second)]).toEqual(ids);
+    expect(second.next).toBeNull();
+    expect(idsOf(await view('jobs', { state: 'pending', search: 'FAILING mail' }))).toEqual(ids.slice(40));
+    expect(idsOf(await view('jobs', { state: 'failed', search: ids[3] }))).toEqual([ids[3]]);
+  });
+
+  test('groups failures, and retries or forgets one group alone', async () => {
+    const { queue, drain } = await openQueue(kind, { jobs: [failing] });
+    const { view, act } = clientOf(queue);
+    await queue.pushMany(failing, [
+      ...messages(5, 'No order'),
+      ...messages(3, 'No user'),
+      { message: 'Odd' },
+    ]);
+    await drain();
+
+    await expect
+      .poll(() => view('failures'))
+      .toMatchObject({ groups: [{ count: 5 }, { count: 3 }, { count: 1 }] });
+    const [orders, users] = (await view('failures')).groups;
+    expect(orders.error).toBe('PermanentError: No order 4');
+    expect(await act('retry', { state: 'failed', group: orders.id })).toMatchObject({ done: 5, next: null });
+    expect(await act('forget', { state: 'failed', group: users.id })).toMatchObject({ done: 3 });
+    expect((await queue.counts()).default).toMatchObject({ pending: 5, failed: 1 });
+    expect((await view('timeline', { minutes: 1440 })).totals).toMatchObject([['default', { failed: 9 }]]);
+  });
+});
+
+test('a bulk action goes in slices, and spares jobs pushed after it began', async () => {
+  const { queue } = await openQueue('memory');
+  const { act } = clientOf(queue);
+  await queue.pushMany(failing, messages(1200, 'Early'));
+  let slice = await act('cancel', { state: 'pending' });
+  await expect.poll(() => Date.now()).toBeGreaterThan(slice.began + 1);
+  const late = await queue.push(failing, { message: 'Late' });
+  while (slice.next) slice = await act('cancel', { state: 'pending', after: slice.next, began: slice.began });
+
+  expect((await queue.counts()).default).toMatchObject({ pending: 1, failed: 1200 });
+  expect(await queue.find(late)).toMatchObject({ state: 'pending' });
+});
+
+test('forget passes over jobs that have not failed, and retry tells of held keys', async () => {
+  const single = defineJob({ name: 'single', unique: { until: 'finished' } });
+  const { queue } = await openQueue('memory');
+  const { act } = clientOf(queue);
+  const first = await queue.push(single);
+  await act('cancel', { ids: first });
+  const second = await queue.push(single);
+
+  expect(await act('forget', { ids: `${second},nothing,%` })).toMatchObject({ done: 0 });
+  expect(await act('retry', { ids: first })).toMatchObject({ done: 0, duplicates: 1 });
+});
+
+test('groups only the latest failures, and says so', async () => {
+  const { queue } = await openQueue('memory');
+  const { view, act } = clientOf(queue);
+  await queue.pushMany(failing, messages(10_001, 'Any'));
+  while ((await act('cancel', { state: 'pending' })).next);
+
+  await expect.poll(() => view('failures')).toMatchObject({ scanned: 10_000, partial: true });
+});
+
+test("shows a running job's steps, progress and worker, and the schedule", async () => {
+  const long = defineJob({
+    name: 'long',
+    data: unchecked<{ size: number }>(),
+    async handle(_, { step, progress, signal }) {
+      await step.run('load', () => 7);
+      await progress(40);
+      await aborted(signal);
+    },
+  });
+  const { queue, work } = await openQueue('memory', {
+    jobs: [long],
+    schedule: [schedule(long, { size: 1 }, { cron: '0 8 29 2 *', queue: 'leap' })],
+  });
+  const { view } = clientOf(queue);
+  const id = await queue.push(long, { size: 2 });
+  work();
+
+  await expect
+    .poll(() => view('job', { id }))
+    .toMatchObject({ progress: 40, worker: { pid: process.pid }, steps: [{ name: 'load', value: 7 }] });
+  await expect.poll(() => view('workers')).toMatchObject([{ running: [{ id }] }]);
+  expect(await view('schedule')).toMatchObject([
+    { queue: 'leap', nextRun: expect.stringContaining('02-29T08') },
+  ]);
+  expect(await view('job', { id: 'gone' })).toBeNull();
+});
+
+test('refuses bad requests by name', async () => {
+  const { view, act } = clientOf((await openQueue('memory')).queue);
+  await expect(view('jobs', { state: 'lost' })).rejects.toThrow(/400 jobs: state is 'lost'/);
+  await expect(view('jobs', { state: 'failed', after: 'x' })).rejects.toThrow(/first page/);
+  await expect(view('jobs', { state: 'failed', queue: '$own' })).rejects.toThrow(/400 jobs: queue/);
+  await expect(view('timeline', { minutes: 9999 })).rejects.toThrow(/from 1 to 1440/);
+  await expect(act('forget', {})).rejects.toThrow(/state is missing/);
+  await expect(act('forget', { state: 'pending' })).rejects.toThrow(/for failed jobs/);
+  await expect(act('pause', {})).rejects.toThrow(/queue is missing/);
+});
+
+test('errors differ by their words and HTTP status, not by ids or addresses', () => {
+  expect(errorPattern('No user 4f2a-11 (a@b.io)')).toBe(errorPattern('No user 503 (c@d.io)'));
+  expect(errorPattern('HTTP 429 from shop 1')).not.toBe(errorPattern('HTTP 503 from shop 1'));
+});

@@ -1,0 +1,160 @@
+import { existsSync } from 'node:fs';
+import { delimiter, join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { createDashboard } from 'drayq/dashboard';
+import express from 'express';
+import { chromium, type Browser, type BrowserContextOptions } from 'playwright-core';
+import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
+import { MemoryStore } from '../../src/store/memory/memory-store.js';
+import { openQueue, range } from '../support/queues.ts';
+import { openProject } from './project.ts';
+import { credentials, failing, listen } from './support.ts';
+
+const executablePath =
+  process.env.DRAYQ_TEST_CHROMIUM ??
+  ['chromium', 'chromium-browser', 'google-chrome']
+    .flatMap((name) => process.env.PATH!.split(delimiter).map((folder) => join(folder, name)))
+    .find(existsSync);
+
+if (!executablePath) {
+  const missing = 'The browser tests need Chromium on the PATH, or its path in DRAYQ_TEST_CHROMIUM.';
+  if (process.env.CI) throw new Error(missing);
+  process.stderr.write(`Skipped: ${missing}\n`);
+}
+
+describe.skipIf(!executablePath)('in Chromium', () => {
+  let browser: Browser;
+  beforeAll(async () => void (browser = await chromium.launch({ executablePath })));
+  afterAll(() => browser.close());
+
+  async function visit(url: string, options: BrowserContextOptions = {}) {
+    const page = await browser.newPage(options);
+    onTestFinished(() => page.close());
+    const problems: string[] = [];
+    page.on('pageerror', ({ message }) => problems.push(message));
+    page.on('console', (message) => message.type() === 'error' && problems.push(message.text()));
+    page.on(
+      'request',
+      (request) => request.url().startsWith(new URL(url).origin) || problems.push(request.url()),
+    );
+    await page.goto(url);
+    return {
+      page,
+      problems,
+      sees: (text: string) => page.getByText(text).first().waitFor(),
+      press: (name: string) => page.getByRole('button', { name, exact: true }).click(),
+    };
+  }
+
+  test('an operator finds why a job failed on real workers, and retries it', async () => {
+    const { queue, run, serve, mend, stateOf } = await openProject();
+    run(['work']);
+    const { page, problems, sees, press } = await visit(await serve());
+    const message = '<img src=x onerror=alert(1)> was refused';
+    const id = await queue.push(failing, { message });
+
+    await page.getByRole('link', { name: message }).click();
+    await page.getByRole('link', { name: 'failing', exact: true }).click();
+    await sees('Try 2');
+    await sees('drayq.config.mjs');
+    expect(await page.locator('img').count()).toBe(0);
+    expect(page.url()).toContain(id);
+
+    mend();
+    await press('Retry');
+    await page.keyboard.press('Escape');
+    await page.locator('dialog').waitFor({ state: 'detached' });
+    expect(await stateOf(id)).toBe('failed');
+    // Focus is back on the button, and the dialog opens on the harmless choice.
+    for (const key of ['Enter', 'Tab', 'Enter']) await page.keyboard.press(key);
+    await sees('Retried 1 job.');
+    await sees('"delivered"');
+    expect(await stateOf(id)).toBe('completed');
+
+    await page.getByRole('link', { name: 'Workers' }).click();
+    await sees('1 worker, running 0 jobs');
+    expect(problems).toEqual([]);
+  });
+
+  test('mounted under a path, it pauses, pages, searches and acts in bulk', async () => {
+    const { queue } = await openQueue('memory');
+    await queue.pushMany(
+      failing,
+      range(700).map((n) => ({ message: n < 3 ? 'rare' : 'common' })),
+    );
+    const origin = await listen(express().use('/admin/jobs', createDashboard(queue, { credentials })));
+    const { page, problems, sees, press } = await visit(`${origin}/admin/jobs`, {
+      httpCredentials: credentials,
+    });
+    const rows = () => page.locator('.jobs tbody tr').count();
+
+    await sees('No worker takes jobs from default');
+    await press('Pause');
+    await press('Yes, pause');
+    await page.getByRole('button', { name: 'Resume' }).waitFor();
+
+    await page.getByRole('link', { name: 'Jobs', exact: true }).click();
+    await page.getByRole('link', { name: 'Next page' }).click();
+    await sees('First page');
+    await page.keyboard.type('/rare\n');
+    await expect.poll(rows).toBe(3);
+    await page.reload();
+    await page.getByLabel('Select all on this page').check();
+    await page.getByRole('checkbox').last().uncheck();
+    await press('Cancel selected');
+    await press('Yes, cancel');
+    await sees('Cancelled 2 jobs.');
+
+    await page.getByRole('searchbox').fill('common');
+    await press('Search');
+    await expect.poll(rows).toBe(50);
+    await press('Cancel all');
+    await press('Yes, cancel');
+    await sees('Cancelled 697 jobs.');
+    expect((await queue.counts()).default).toMatchObject({ pending: 1, failed: 699 });
+    expect(problems).toEqual([]);
+  });
+
+  test('a search that runs out of time says so, and can go on to the end', async () => {
+    class DistantStore extends MemoryStore {
+      override list(listing) {
+        return sleep(80).then(() => super.list(listing));
+      }
+    }
+    const { queue } = await openQueue('memory', { store: new DistantStore() });
+    await queue.pushMany(
+      failing,
+      range(3500).map((n) => ({ message: n === 3499 ? 'needle' : 'hay' })),
+    );
+    const origin = await listen(createDashboard(queue, { authorize: () => true }));
+    const { sees, press } = await visit(`${origin}/#/jobs?search=needle`);
+
+    await sees('Searched 1,000 jobs so far');
+    await press('Search the rest');
+    await sees('{"message":"needle"}');
+  });
+
+  test('read-only on a phone, every page fits and offers no action', async () => {
+    const { queue, drain } = await openQueue('memory', { jobs: [failing] });
+    const id = await queue.push(failing, { message: 'long'.repeat(200) });
+    await drain();
+    await queue.on('q'.repeat(100)).push(failing, { message: '' });
+    const origin = await listen(createDashboard(queue, { authorize: () => 'read-only' }));
+    const { page, problems, sees } = await visit(origin, { viewport: { width: 360, height: 700 } });
+
+    for (const [route, text] of [
+      ['overview', 'Most common failures'],
+      ['jobs?state=failed', 'Jobs that were given up on'],
+      ['failures', '1 error in 1 job'],
+      [`job?id=${id}`, 'Failed tries'],
+      ['workers', 'No workers are running'],
+      ['schedule', 'Nothing is scheduled'],
+    ]) {
+      await page.goto(`${origin}/#/${route}`);
+      await sees(text);
+      expect(await page.evaluate('document.documentElement.scrollWidth'), route).toBe(360);
+      expect(await page.getByRole('button', { name: /Retry|Forget|Pause/ }).count()).toBe(0);
+    }
+    expect(problems).toEqual([]);
+  });
+});

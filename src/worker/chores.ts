@@ -50,9 +50,13 @@ export class Chores {
     if (hasLimits) this.#unwatch = store.watch?.([NOTICE_QUEUE], notices.wake);
   }
 
+  async emptyOutbox(): Promise<void> {
+    await this.#relaying?.empty();
+  }
+
   /** Does what could still make a job ready, and answers with a number that grows whenever that happened. */
   async catchUp(): Promise<number> {
-    await this.#relaying?.empty();
+    await this.emptyOutbox();
     if (this.#runtime.backend.has('lanes')) while ((await this.#readNotices()) === 0);
     return this.#stirs;
   }

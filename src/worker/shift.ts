@@ -52,7 +52,7 @@ export class Shift {
 
   async #work(groups: readonly Group[]): Promise<number> {
     const { stopWhenEmpty } = this.#options;
-    if (stopWhenEmpty) await this.#runtime.scheduler.tick();
+    if (stopWhenEmpty) await Promise.all([this.#runtime.scheduler.tick(), this.#chores.emptyOutbox()]);
     let ran = 0;
     for (let isFirst = true; !this.#isStopping; isFirst = false) {
       this.workers = groups.map(

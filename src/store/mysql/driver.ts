@@ -47,13 +47,13 @@ export class MysqlDriver implements ServerDriver {
     const inUse = pool._allConnections?.length - pool._freeConnections?.length;
     if (this.#options || !(inUse >= (pool.config.connectionLimit || Infinity))) return undefined;
     // A pool writes itself into its config, so the spare one gets a copy.
-    const copy = <Value extends object>(value: Value): Value =>
-      Object.assign(Object.create(Object.getPrototypeOf(value)), value);
     const config = copy(pool.config) as PoolOptions & { connectionConfig: object };
     config.connectionConfig = copy(config.connectionConfig);
+    // Otherwise it would start a timer to close idle connections.
+    config.maxIdle = config.connectionLimit;
     const spare = new (pool.constructor as new (options: object) => Pool)({ config });
-    const end = (): void => spare.end(() => {});
-    return new MysqlDriver({ pool: spare }).connect().then((connection) => ({ ...connection, release: end }));
+    spare.once('release', () => spare.end(() => {}));
+    return new MysqlDriver({ pool: spare }).connect();
   }
 
   classify(error: unknown): Failure {
@@ -77,4 +77,8 @@ export class MysqlDriver implements ServerDriver {
       multipleStatements: true,
     }));
   }
+}
+
+function copy<Value extends object>(value: Value): Value {
+  return Object.assign(Object.create(Object.getPrototypeOf(value)), value);
 }

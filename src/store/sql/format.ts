@@ -54,7 +54,8 @@ export function* migrate(dialect: Dialect, description: string): Program<number>
   for (let version = format?.version ?? 0; version < dialect.migrations.length; version++) {
     for (const statement of dialect.migrations[version]!) yield raw(statement);
     const [changed] = yield raw(raiseVersion(dialect, version));
-    added += Number(changed![0]);
+    // An application's driver gives no count.
+    added += Number(changed?.[0] ?? 0);
   }
   return added;
 }

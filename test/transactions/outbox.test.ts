@@ -1,0 +1,140 @@
+import { spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { join } from 'node:path';
+import { defineJob, unchecked } from 'drayq';
+import { describe, expect, onTestFinished, test, vi } from 'vitest';
+import { MemoryStore } from '../../src/store/memory/memory-store.ts';
+import { Relay } from '../../src/transactions/outbox/relay.ts';
+import { freePort } from '../support/servers.ts';
+import { freshStore, leftovers, openTestStore, storeKinds } from '../support/stores.ts';
+import { drivers } from './libraries.ts';
+import { application, note, openQueue, recordingLogger, stored } from './support.ts';
+
+const range = (length: number) => Array.from({ length }, (_, index) => index);
+
+describe.each(drivers)('an outbox on $kind', (library) => {
+  async function withOutbox(config: object = {}, store = new MemoryStore()) {
+    const app = await application(library, 'outbox', { store, ...config });
+    const outbox = openTestStore(app.address);
+    onTestFinished(() => outbox.close());
+    const commit = (push: (pusher: any) => unknown) =>
+      app.session.transaction((tx) => app.inOrder(() => push(app.queue.within(tx))));
+    return { ...app, store, outbox, commit };
+  }
+
+  test('loses no job when the pusher is killed right after its commit', async () => {
+    const { store: outbox, prefix } = await freshStore(library.kind);
+    const store = storeKinds.includes('redis')
+      ? (await freshStore('redis')).store
+      : `sqlite:${join(process.env.DRAYQ_TEST_FOLDER!, prefix)}.store`;
+    const config = { store, outbox, prefix };
+    const pusher = spawn(
+      process.execPath,
+      ['--no-warnings', join(import.meta.dirname, 'killed-pusher.js'), JSON.stringify(config)],
+      { stdio: 'inherit' },
+    );
+    expect(await once(pusher, 'exit')).toEqual([null, 'SIGKILL']);
+
+    const ran: unknown[] = [];
+    const queue = openQueue({
+      ...config,
+      jobs: [defineJob({ name: 'note', data: unchecked(), handle: (data) => void ran.push(data) })],
+    });
+    expect(await queue.jobs()).toEqual([]);
+    await queue.work({ stopWhenEmpty: true });
+    expect(ran).toEqual([1, 2, 3]);
+    expect(await leftovers({ store: outbox, prefix })).toEqual([]);
+  });
+
+  test.runIf(library.kind !== 'sqlite')('takes pushes while the store is down', async () => {
+    const store = `${library.kind}://drayq@127.0.0.1:${await freePort()}/down`;
+    const { commit, address } = await withOutbox({ store });
+    await commit((tx) => tx.push(note, 1));
+    expect(
+      await stored(openQueue({ store: 'memory:', outbox: address.store, prefix: address.prefix })),
+    ).toEqual([1]);
+  });
+
+  test('a job does not run again when its relay died before deleting the row', async () => {
+    const { commit, queue, store, outbox, address } = await withOutbox();
+    await commit((tx) => tx.pushMany(note, [1, 2]));
+    vi.spyOn(outbox, 'exchange').mockRejectedValueOnce(new Error('Died.'));
+    await expect(new Relay(outbox, store).moveBatch()).rejects.toThrow('Died.');
+    expect(await leftovers(address)).toHaveLength(2);
+
+    expect(await openQueue({ store }).work({ stopWhenEmpty: true })).toEqual({ ran: 2 });
+    expect(await queue.work({ stopWhenEmpty: true })).toEqual({ ran: 0 });
+    expect(await leftovers(address)).toEqual([]);
+  });
+
+  test('several relays add each job once and in order, large or small', async () => {
+    const store = new MemoryStore();
+    const ran: number[] = [];
+    const job = defineJob({
+      name: 'ordered',
+      data: unchecked<[number, string]>(),
+      concurrency: { max: 1, ordered: true },
+      handle: ([index]) => void ran.push(index),
+    });
+    const { commit, address } = await withOutbox({}, store);
+    const workers = range(3).map(() =>
+      openQueue({ store, outbox: address.store, prefix: address.prefix, jobs: [job] }),
+    );
+    const items = range(700).map((index) => [index, index % 20 ? '' : 'x'.repeat(10_000)]);
+    await commit((tx) => tx.pushMany(job, items.slice(0, 600)));
+    for (const worker of workers) void worker.work();
+    for (let start = 600; start < 700; start += 10)
+      await commit((tx) => tx.pushMany(job, items.slice(start, start + 10)));
+    await expect.poll(() => ran.at(-1)).toBe(699);
+    await Promise.all(workers.map((worker) => worker.close()));
+    expect(ran).toEqual(range(700));
+    expect(await workers[0].jobs()).toEqual([]);
+  });
+
+  test.each([-1, 1])('a delay holds on a store whose clock is %i hour off', async (hours) => {
+    const now = () => Date.now() + hours * 3_600_000;
+    const { commit, queue } = await withOutbox({}, new MemoryStore(now));
+    const before = now();
+    await commit((tx) => Promise.all([tx.push(note, 'now'), tx.later('10m', note, 'later')]));
+    expect(await queue.work({ stopWhenEmpty: true })).toEqual({ ran: 1 });
+    const [{ dueAt }] = await queue.jobs();
+    expect(Number(dueAt) - 600_000).toBeGreaterThanOrEqual(before - 1);
+    expect(Number(dueAt) - 600_000).toBeLessThanOrEqual(now());
+  });
+
+  test('a store that keeps no records gets its jobs too', async () => {
+    const store = Object.assign(new MemoryStore(), { capabilities: ['inspect'] });
+    const { commit, queue, address } = await withOutbox({}, store);
+    await commit((tx) => tx.pushMany(note, range(30)));
+    expect(await queue.work({ stopWhenEmpty: true })).toEqual({ ran: 30 });
+    expect(await leftovers(address)).toEqual([]);
+  });
+});
+
+test('an outbox that is no SQL database is refused', async () => {
+  await expect(openQueue({ store: 'memory:', outbox: 'memory:' }).work()).rejects.toThrow(
+    /outbox.*not a SQL database/,
+  );
+});
+
+describe.runIf(storeKinds.includes('postgres'))('an outbox without tables', () => {
+  const config = async () => ({
+    store: 'memory:',
+    outbox: (await freshStore('postgres')).store,
+    prefix: 'never_migrated',
+  });
+
+  test('is logged once, and jobs go on', async () => {
+    const { logger, lines } = recordingLogger();
+    const queue = openQueue({ ...(await config()), logger });
+    void queue.work();
+    await expect.poll(() => lines).toEqual([[expect.stringMatching(/outbox.*drayq migrate/)]]);
+    await queue.push(note, 1);
+    await expect.poll(() => queue.jobs()).toEqual([]);
+    expect(lines).toHaveLength(1);
+  });
+
+  test('fails a run that is to empty it', async () => {
+    await expect(openQueue(await config()).work({ stopWhenEmpty: true })).rejects.toThrow(/drayq migrate/);
+  });
+});

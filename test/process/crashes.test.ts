@@ -1,0 +1,124 @@
+import { describe, expect, test } from 'vitest';
+import { openApp } from '../support/processes.ts';
+import { sharedStoreKinds } from '../support/stores.ts';
+
+describe.each(sharedStoreKinds)('crashes on %s', (kind) => {
+  test('a killed worker is replaced, and its job runs again long before its lease ends, with its slot', async () => {
+    const app = await openApp(kind);
+    const [first, second] = [await app.push('exclusive'), await app.push('exclusive')];
+    await app.work('--concurrency', '5');
+    const { pid } = await app.sees('start', first);
+    process.kill(pid, 'SIGKILL');
+    await expect.poll(() => app.ledger('start').length).toBe(2);
+    app.open();
+    await app.isEmpty();
+    expect(app.ledger('start', first).map(({ attempt }) => attempt)).toEqual([1, 2]);
+    expect(
+      app
+        .ledger('end')
+        .map(({ id }) => id)
+        .sort(),
+    ).toEqual([first, second]);
+  });
+
+  test('workers end with their parent, even a blocked one, and no job is lost', async () => {
+    const app = await openApp(kind, { workers: 2, retryAfter: '1s', sleep: '100ms' });
+    const ids = [await app.push('blocking'), await app.push('held')];
+    const tree = await app.work();
+    for (const id of ids) await app.sees('start', id);
+    tree.signal('SIGKILL');
+    await tree.ended;
+    app.open();
+    await app.work('--single');
+    await app.isEmpty();
+    expect(app.ledger('end').map(({ attempt }) => attempt)).toEqual([2, 2]);
+  });
+
+  test('a job that blocks for three leases runs once, beside an idle worker', async () => {
+    const app = await openApp(kind, { workers: 2, retryAfter: '1s', sleep: '50ms' });
+    const tree = await app.work();
+    const id = await app.push('blocking', { ms: 3000 });
+    await app.isEmpty();
+    expect(app.ledger('start')).toHaveLength(1);
+    expect(tree.output.stdout).toMatch(new RegExp(`"job":"blocking","id":"${id}".*blocking its worker`));
+  });
+
+  test('a frozen tree loses its job, and what it says after the thaw is ignored', async () => {
+    const app = await openApp(kind, { retryAfter: '1s', sleep: '50ms' });
+    const id = await app.push('heedful');
+    const frozen = await app.work();
+    const first = await app.sees('start', id);
+    frozen.signalAll('SIGSTOP');
+    app.configure({ retryAfter: '90s' });
+    await app.work('--single');
+    await app.sees('start', id, 2);
+    frozen.signalAll('SIGCONT');
+    expect(await app.sees('abort', id)).toMatchObject({ pid: first.pid });
+    frozen.signal('SIGTERM');
+    await frozen.ended;
+    expect(await app.queue.find(id)).toMatchObject({
+      state: 'running',
+      attempts: 2,
+      errors: [{ reason: 'worker-died' }],
+    });
+  });
+
+  test('a handler that ignores its timeout is ended before its retry starts', async () => {
+    const app = await openApp(kind, { timeout: '100ms', grace: '100ms', tries: 2, concurrency: 2 });
+    const id = await app.push('held');
+    await app.work();
+    const [first, second] = [await app.sees('start', id), await app.sees('start', id, 2)];
+    expect(() => process.kill(first.pid, 0)).toThrow(/ESRCH/);
+    expect(second.pid).not.toBe(first.pid);
+    await expect
+      .poll(() => app.queue.find(id))
+      .toMatchObject({ state: 'failed', reason: 'timed-out', attempts: 2 });
+  });
+
+  test('only the job that kills its process fails, among 200 healthy ones', async () => {
+    const app = await openApp(kind, { concurrency: 10 });
+    await app.pushMany('quick', 5, { ms: 15 });
+    const id = await app.push('poison');
+    await app.pushMany('quick', 195, { ms: 15 });
+    await app.work();
+    await expect
+      .poll(async () => (await app.queue.jobs()).map(({ id, reason }) => [id, reason]))
+      .toEqual([[id, 'worker-died']]);
+    expect(app.ledger('start', id)).toHaveLength(3);
+    expect(new Set(app.ledger('end').map(({ id }) => id)).size).toBe(200);
+  });
+
+  test('a job that is killed before, during and after each kind of step ends with the right result', async () => {
+    const app = await openApp(kind, { workers: 3, sleep: '100ms' });
+    const id = await app.push('stepped');
+    await app.queue.signal(id, 'go', 'went');
+    await app.work();
+    expect(await app.queue.result(id, { timeout: '50s' })).toEqual([1, 'went', 11, [21, 31]]);
+    expect(app.ledger('step')).toHaveLength(1);
+    expect(new Set(app.ledger('start').map(({ id }) => id)).size).toBe(3);
+  });
+});
+
+describe('crashes', () => {
+  test('a job that exhausts memory fails alone', async () => {
+    const app = await openApp('sqlite', { concurrency: 10 });
+    const id = await app.push('glutton');
+    await app.pushMany('quick', 200);
+    app.start(['work'], { NODE_OPTIONS: '--max-old-space-size=64' });
+    await expect
+      .poll(async () => (await app.queue.jobs()).map(({ id, reason }) => [id, reason]), { timeout: 50_000 })
+      .toEqual([[id, 'worker-died']]);
+  });
+
+  test('a worker that is blocked for longer than maxBlocked is ended', async () => {
+    const app = await openApp('sqlite', { maxBlocked: '300ms', tries: 1 });
+    const id = await app.push('blocking');
+    await app.work();
+    await expect
+      .poll(() => app.queue.find(id))
+      .toMatchObject({
+        reason: 'worker-died',
+        error: { message: expect.stringContaining('had not turned') },
+      });
+  });
+});

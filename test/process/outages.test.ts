@@ -1,0 +1,69 @@
+import { describe, expect, onTestFinished, test } from 'vitest';
+import { openApp } from '../support/processes.ts';
+import { startServer } from '../support/servers.ts';
+import { sharedStoreKinds } from '../support/stores.ts';
+
+const serverKinds = sharedStoreKinds.filter((kind) => kind !== 'sqlite');
+
+describe.each(serverKinds)('workers on %s', (kind) => {
+  test('lose no job through a restart under load, tell of the outage, and exit on time without the store', async () => {
+    const server = await startServer(
+      kind,
+      kind === 'redis' ? { config: ['appendonly yes', 'appendfsync always'] } : {},
+    );
+    onTestFinished(() => server.stop());
+    const app = await openApp(kind, { concurrency: 10, grace: '200ms' }, server.url);
+    const tree = await app.work('--health-port', '0', '--health-host', '127.0.0.1');
+    const get = (path: string) =>
+      fetch(`http://127.0.0.1:${/"port":(\d+)/.exec(tree.output.stdout)![1]}${path}`);
+    const statusOf = async (path: string) => (await get(path)).status;
+
+    const accepted: string[] = [];
+    let isPushing = true;
+    const pushing = (async () => {
+      while (isPushing && accepted.length < 20_000)
+        accepted.push(
+          ...(await app.pushMany('quick', 10, { ms: 2 }).catch(() => statusOf('/live').then(() => []))),
+        );
+    })();
+    await expect.poll(() => app.ledger('end').length).toBeGreaterThan(100);
+    expect(await statusOf('/ready')).toBe(200);
+    await server.kill();
+    await expect.poll(() => statusOf('/ready')).toBe(503);
+    expect(await statusOf('/live')).toBe(200);
+    const before = accepted.length;
+    await server.restart();
+    await expect.poll(() => accepted.length).toBeGreaterThan(before + 100);
+    isPushing = false;
+    await pushing;
+
+    await app.isEmpty();
+    const ended = app.ledger('end').map(({ id }) => id);
+    expect(ended).toEqual(expect.arrayContaining(accepted));
+    expect(new Set(ended).size).toBe(ended.length);
+    expect(tree.output.stdout.match(/Waiting for the store/g)!.length).toBeLessThanOrEqual(2);
+    await expect
+      .poll(async () => (await get('/metrics')).text())
+      .toContain(`drayq_outcomes_total{queue="default",outcome="completed"} ${ended.length}\n`);
+
+    await app.sees('start', await app.push('heedful'));
+    await server.kill();
+    await expect(app.push('quick')).rejects.toMatchObject({ name: 'StoreUnavailableError' });
+    tree.signal('SIGTERM');
+    expect((await tree.ended).code).toBe(0);
+  }, 120_000);
+
+  test('with a clock that is ten minutes fast steal no lease and run nothing early', async () => {
+    const app = await openApp(kind, { sleep: '50ms' });
+    const held = await app.push('held');
+    await app.work('--single');
+    await app.sees('start', held);
+    const delayed = await app.later('5m', 'quick');
+    app.configure({ skew: 600_000 });
+    expect((await app.start(['work', '--stop-when-empty']).ended).stdout).toContain('Ran 0 jobs.');
+    expect(await app.queue.jobs()).toMatchObject([
+      { id: delayed, state: 'delayed' },
+      { id: held, attempts: 1 },
+    ]);
+  });
+});

@@ -1,0 +1,10 @@
+import { readFileSync } from 'node:fs';
+import { defineConfig } from 'drayq';
+
+const { skew, ...settings } = JSON.parse(readFileSync(`${process.env.APP_FOLDER}/settings.json`, 'utf8'));
+if (skew) {
+  const { now } = Date;
+  Date.now = () => now() + skew;
+}
+
+export default defineConfig({ jobs: () => import('./jobs.js'), backoff: [], ...settings });

@@ -1,0 +1,95 @@
+// The jobs of the application that the process tests run. Each notes what it does in a ledger file.
+import { appendFileSync, existsSync } from 'node:fs';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { defineJob, unchecked } from 'drayq';
+
+const folder = process.env.APP_FOLDER;
+if (existsSync(`${folder}/broken`)) throw new Error('This release is broken');
+
+function note(event, job, more) {
+  const entry = {
+    event,
+    id: job.id,
+    job: job.name,
+    attempt: job.attempt,
+    pid: process.pid,
+    at: Date.now(),
+    ...more,
+  };
+  appendFileSync(`${folder}/ledger`, `${JSON.stringify(entry)}\n`);
+}
+
+function noted(name, options, work) {
+  return defineJob({
+    name,
+    data: unchecked(),
+    ...options,
+    async handle(data = {}, context) {
+      note('start', context.job, { release: process.env.RELEASE });
+      const result = await work(data, context);
+      note('end', context.job);
+      return result;
+    },
+  });
+}
+
+const isOpen = () => existsSync(`${folder}/open`);
+
+async function untilOpen(signal) {
+  while (!isOpen()) await sleep(10, null, { signal });
+}
+
+export const quick = noted('quick', {}, ({ ms }) => ms && sleep(ms));
+export const held = noted('held', {}, () => untilOpen());
+export const heedful = noted('heedful', {}, (_, { signal, job }) => {
+  signal.addEventListener('abort', () => note('abort', job));
+  return untilOpen(signal);
+});
+export const blocking = noted('blocking', {}, ({ ms = Infinity }) => {
+  const pause = new Int32Array(new SharedArrayBuffer(4));
+  for (const until = Date.now() + ms; Date.now() < until && !isOpen();) Atomics.wait(pause, 0, 0, 10);
+});
+export const poison = noted('poison', {}, async () => {
+  await sleep(5);
+  process.exit(3);
+});
+export const glutton = noted('glutton', {}, () => {
+  for (const hoard = []; ;) hoard.push(new Array(1e6).fill(1.5));
+});
+export const leaky = noted('leaky', {}, () => void (globalThis.leak ??= []).push(Buffer.alloc(300e6, 1)));
+export const exclusive = noted('exclusive', { concurrency: { max: 1 } }, ({ ms }) =>
+  ms ? sleep(ms) : untilOpen(),
+);
+
+export const stepped = defineJob({
+  name: 'stepped',
+  keep: '1h',
+  retry: { tries: 9 },
+  async handle(_, { step, job }) {
+    const dieOnce = (point) => {
+      if (existsSync(`${folder}/died ${point}`)) return;
+      appendFileSync(`${folder}/died ${point}`, '');
+      process.kill(process.pid, 'SIGKILL');
+    };
+    // Steps are asked for but not awaited before a death "during" them, so that it meets their writes.
+    const around = async (name, start) => {
+      dieOnce(`before ${name}`);
+      const result = start();
+      if (!existsSync(`${folder}/died during ${name}`)) await sleep(3).then(() => dieOnce(`during ${name}`));
+      const value = await result;
+      dieOnce(`after ${name}`);
+      return value;
+    };
+    dieOnce('before run');
+    const ran = await step.run('run', () => {
+      dieOnce('during run');
+      note('step', job);
+      return 1;
+    });
+    await around('sleep', () => step.sleep('sleep', '50ms'));
+    const signal = await around('waitFor', () => step.waitFor('go'));
+    const one = await around('call', () => step.call('call', child, 10));
+    return [ran, signal, one, await around('all', () => step.all('all', child, [20, 30]))];
+  },
+});
+export const child = noted('child', { retry: { tries: 20 } }, (n) => n + 1);

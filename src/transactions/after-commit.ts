@@ -4,6 +4,7 @@ import type { Destination } from '../queue/pusher.js';
 import { andThen, type MaybePromise } from '../support/async.js';
 import { DrayqError } from '../support/errors.js';
 import type { Logger } from '../support/logger.js';
+import { followPg } from './adapters/pg-fate.js';
 import type { Fate, Transaction } from './transaction.js';
 import { UnsentJobsError } from './unsent.js';
 
@@ -40,7 +41,8 @@ export class AfterCommit {
   }
 
   hold(transaction: Transaction, jobs: readonly PreparedJob[]): MaybePromise<void> {
-    return andThen(transaction.follow?.(), (fate) => {
+    return andThen(transaction.connection?.(), (connection) => {
+      const fate = transaction.follow?.() ?? followPg(connection);
       const scope = live(this.#scopes.getStore());
       const push: HeldPush = { jobs, fate, isAnnounced: transaction.onCommit !== undefined, scope };
       scope?.pushes.push(push);

@@ -22,8 +22,10 @@ export interface Transaction {
   isOpen?(): MaybePromise<boolean>;
   /** Calls the listener after the commit, unless the present savepoint was rolled back. */
   onCommit?: ((listener: () => Promise<void>) => void) | undefined;
+  /** The driver's connection, where the library shows it. */
+  connection?(): MaybePromise<object>;
   /** Gives a way to ask the connection itself what became of this point in the transaction. */
-  follow?(): MaybePromise<(() => Fate) | undefined>;
+  follow?(): () => Fate;
 }
 
 /** Gives undefined for what is not its library's, and refuses what is but is no transaction. */

@@ -170,3 +170,22 @@ test('adaptTransaction checks what it is given', () => {
   expect(() => adaptTransaction({ dialect: 'oracle', run: () => [] } as any)).toThrow(/dialect.*oracle/);
   expect(() => adaptTransaction({ dialect: 'mysql' } as any)).toThrow(/run/);
 });
+
+test.each(drivers.filter(({ kind }) => kind === 'postgres'))(
+  'a later search path does not divert the jobs of a connection that was checked',
+  async (library) => {
+    const { address, session, queue } = await application(library, 'store');
+    const tenant = postgresStore({
+      url: address.store as string,
+      prefix: address.prefix,
+      schema: address.prefix,
+    });
+    await tenant.migrate!().then(() => tenant.close());
+    await session.transaction((tx) => queue.within(tx).push(note, 1));
+    await session.transaction(async (tx) => {
+      await tx.query(`SET LOCAL search_path = ${address.prefix}`);
+      await queue.within(tx).push(note, 2);
+    });
+    expect(await stored(queue)).toEqual([1, 2]);
+  },
+);

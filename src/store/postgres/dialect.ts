@@ -50,6 +50,9 @@ export function postgresDialect(settings: StoreSettings): Dialect {
 
     findMeta: sql`SELECT 1 AS found FROM pg_catalog.pg_class
       WHERE oid = to_regclass(CAST(${names.meta} AS text)) AND has_table_privilege(oid, 'SELECT')`,
+    findSchema: sql`SELECT CAST(nspname AS text) AS name FROM pg_catalog.pg_namespace
+      WHERE oid = (SELECT relnamespace FROM pg_catalog.pg_class WHERE oid = to_regclass(CAST(${names.jobs} AS text)))
+        AND nspname ~ '^[A-Za-z_][A-Za-z0-9_-]*$'`,
     databaseName: raw('CAST(current_database() AS text)'),
     migrations: [[...createTables(names), createExchange(names)]],
     migrationLock: raw(`SELECT pg_advisory_xact_lock(${MIGRATION_LOCK})`),

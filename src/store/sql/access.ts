@@ -19,6 +19,8 @@ export interface SqlAccess {
   migrate(): Program<number>;
   /** As `Store.add`. */
   add(jobs: readonly NewJob[]): Program<ReadonlyMap<string, string>>;
+  /** An `add` that reaches the tables seen now, whatever the search path becomes. Null where there is no such way. */
+  pinAdd(): Program<SqlAccess['add'] | null>;
   /** The identity of the tables that the transaction sees, or null if it sees none. */
   readIdentity(): Program<string | null>;
   /**

@@ -53,6 +53,8 @@ export interface Dialect {
 
   /** Gives a row if the meta table exists, and does not fail if it does not. */
   readonly findMeta: Sql;
+  /** Gives the schema that the tables are found in, where a search path decides that. */
+  readonly findSchema?: Sql;
   /** Tells a database from a copy of it. */
   readonly databaseName: Sql;
   /** The statements that lead to each format version, from 1. Each can be run twice. */

@@ -16,7 +16,7 @@ import { migrate, migrationSql, readFormat } from './format.js';
 import { counts, list, queues } from './inspect.js';
 import { read } from './read.js';
 import { renew } from './renew.js';
-import type { Program } from './statement.js';
+import { textOf, type Program } from './statement.js';
 import { sweep } from './sweep.js';
 
 /** Pauses before trying again to renew jobs that were locked. */
@@ -39,13 +39,14 @@ export class SqlStore implements Store {
   readonly #backend: Backend;
   readonly #cursors = new Cursors();
   readonly #watchers = new Set<{ queues: readonly string[]; wake: () => void; stop: () => void }>();
+  #prefix = 'drayq';
   #dialect: Dialect;
   #openEngine: Engine | undefined;
 
   constructor(backend: Backend) {
     this.description = backend.description;
     this.#backend = backend;
-    this.#dialect = this.#dialectFor({ prefix: 'drayq' });
+    this.#dialect = this.#dialectFor({ prefix: this.#prefix });
   }
 
   configure(settings: StoreSettings): void {
@@ -56,6 +57,7 @@ export class SqlStore implements Store {
         `${this.description} already uses the table ${this.#dialect.jobs.text}, and cannot change to ${dialect.jobs.text}. Make a store for each prefix.`,
       );
     }
+    this.#prefix = settings.prefix;
     this.#dialect = dialect;
   }
 
@@ -66,6 +68,7 @@ export class SqlStore implements Store {
       sqliteFile: this.#backend.sqliteFile,
       migrate: () => migrate(this.#dialect, this.description),
       add: (jobs) => native(this.#dialect, add(this.#dialect, jobs)),
+      pinAdd: () => native(this.#dialect, this.#pinAdd()),
       readIdentity: () => native(this.#dialect, readIdentity(this.#dialect)),
       identity: () => this.#engine.identity(),
       announce: (queues) => {
@@ -171,6 +174,13 @@ export class SqlStore implements Store {
     const engine = this.#openEngine;
     this.#openEngine = undefined;
     await engine?.close();
+  }
+
+  *#pinAdd(): Program<SqlAccess['add'] | null> {
+    const [row] = this.#dialect.findSchema ? yield this.#dialect.findSchema : [];
+    if (!row) return null;
+    const pinned = this.#dialectFor({ prefix: this.#prefix, schema: textOf(row[0]) });
+    return (jobs) => native(pinned, add(pinned, jobs));
   }
 
   get #engine(): Engine {

@@ -1,10 +1,9 @@
 import { dialectNamed, hasMethods, refuseRoot, type Adapter } from '../transaction.js';
-import { followPg } from './pg-fate.js';
 
 interface Knex {
   raw(text: string, params: unknown[]): Promise<object[] & { rows: object[] }>;
   queryBuilder: unknown;
-  client: { dialect: string; driverName: string; acquireConnection(): Promise<unknown> };
+  client: { dialect: string; driverName: string; acquireConnection(): Promise<object> };
   isTransaction?: boolean;
   isCompleted(): boolean;
   parentTransaction?: Knex;
@@ -28,7 +27,7 @@ export const fromKnex: Adapter = (trx) => {
     },
     isOpen: () => !trx.isCompleted(),
     onCommit: (listener) => void commits(trx).then((isCommitted) => (isCommitted ? listener() : undefined)),
-    follow: async () => followPg(await trx.client.acquireConnection()),
+    connection: () => trx.client.acquireConnection(),
   };
 };
 

@@ -1,5 +1,4 @@
 import { hasMethods, refuseRoot, type Adapter } from '../transaction.js';
-import { followPg } from './pg-fate.js';
 
 interface Client {
   query(query: string | object): Promise<{ rows: object[] }>;
@@ -24,6 +23,6 @@ export const fromPg: Adapter = (client) => {
     isConnection: true,
     run: async (text, values) => (await client.query({ text, values, rowMode: 'array' })).rows,
     isOpen,
-    follow: () => followPg(client),
+    connection: () => client,
   };
 };

@@ -1,5 +1,4 @@
 import { dialectNamed, hasMethods, isSelect, refuseRoot, type Adapter } from '../transaction.js';
-import { followPg } from './pg-fate.js';
 
 interface Sequelize {
   getDialect(): string;
@@ -8,7 +7,7 @@ interface Sequelize {
 
 interface SequelizeTransaction {
   sequelize: Sequelize;
-  connection: unknown;
+  connection: object;
   parent?: SequelizeTransaction;
   finished?: 'commit' | 'rollback';
   afterCommit(hook: () => unknown): void;
@@ -42,7 +41,7 @@ export const fromSequelize: Adapter = (transaction) => {
         levels[0]!,
         () => levels.every(({ finished }) => finished !== 'rollback') && listener(),
       ),
-    follow: () => followPg(transaction.connection),
+    connection: () => transaction.connection,
   };
 };
 

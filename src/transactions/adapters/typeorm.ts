@@ -1,5 +1,4 @@
 import { dialectNamed, hasMethods, refuseRoot, type Adapter } from '../transaction.js';
-import { followPg } from './pg-fate.js';
 
 interface DataSource {
   options: { type: string };
@@ -9,7 +8,7 @@ interface DataSource {
 interface QueryRunner {
   query(text: string, params: unknown[]): Promise<object[]>;
   startTransaction: unknown;
-  connect(): Promise<unknown>;
+  connect(): Promise<object>;
   isTransactionActive: boolean;
   transactionDepth: number;
   dataSource?: DataSource;
@@ -47,7 +46,7 @@ export const fromTypeorm: Adapter = (candidate) => {
       if (!waiting.has(runner)) waiting.set(runner, []);
       waiting.get(runner)!.push({ depth: runner.transactionDepth, listener });
     },
-    follow: async () => followPg(await runner.connect()),
+    connection: () => runner.connect(),
   };
 };
 

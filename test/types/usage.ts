@@ -1,0 +1,85 @@
+// Compiled, never run. A line under @ts-expect-error that does compile fails the test.
+import { createQueue, defineConfig, defineJob, schedule, unchecked } from 'drayq';
+import { createTestQueue, runJob } from 'drayq/testing';
+import { z } from 'zod';
+
+type Same<A, B> = (<T>() => T extends A ? 1 : 2) extends <T>() => T extends B ? 1 : 2 ? true : false;
+declare function hasType<Expected>(): <Actual>(
+  value: Actual,
+  ...mismatch: Same<Expected, Actual> extends true ? [] : [never]
+) => void;
+
+const createServices = async () => ({ mailer: { send: (to: number) => `${to}` } });
+declare module 'drayq' {
+  interface Register {
+    services: Awaited<ReturnType<typeof createServices>>;
+  }
+}
+
+const welcome = defineJob({
+  name: 'welcome',
+  data: z.object({ userId: z.number(), locale: z.string().default('en') }),
+  unique: { until: 'started', key: ({ locale }) => locale },
+  async handle(data, { services, snooze }) {
+    hasType<{ userId: number; locale: string }>()(data);
+    // @ts-expect-error there is no such service
+    void services.db;
+    return data.userId > 0 ? services.mailer.send(data.userId) : snooze('1s');
+  },
+});
+const plain = defineJob({ name: 'plain', handle() {} });
+const declared = defineJob({ name: 'declared', data: unchecked<{ n: number }>() });
+const implemented = declared.implement(({ n }) => n * 2);
+
+const parent = defineJob({
+  name: 'parent',
+  async handle(_, { step }) {
+    hasType<string>()(await step.call('one', welcome, { userId: 1 }));
+    hasType<number[]>()(await step.all('many', implemented, [{ n: 1 }]));
+    hasType<{ id: number }>()(await step.run('own', async () => ({ id: 1 })));
+    hasType<boolean | undefined>()(await step.waitFor<boolean>('answer', { timeout: '1d' }));
+    // @ts-expect-error a child's data is checked
+    await step.all('wrong', implemented, [{ n: '1' }]);
+  },
+});
+
+const config = defineConfig({
+  store: process.env.DATABASE_URL,
+  jobs: [welcome, plain, implemented, parent],
+  services: createServices,
+  workers: process.env.QUEUE_WORKERS ?? 2,
+  schedule: [
+    schedule(plain, {}, { every: '5s' }),
+    // @ts-expect-error scheduled data is checked
+    schedule(welcome, {}, { cron: '* * * * *' }),
+  ],
+});
+const queue = createQueue(config);
+
+await queue.push(welcome, { userId: 1 });
+await queue.push(plain);
+await queue.push(plain, {}, { priority: 1 });
+await queue.on('mail').later(0, declared, { n: 1 });
+hasType<string>()(await runJob(welcome, { userId: 1 }));
+hasType<{ n: number }[]>()(createTestQueue(config).pushed(declared));
+
+// @ts-expect-error the data is missing
+await queue.push(welcome);
+// @ts-expect-error a field is missing
+await queue.push(welcome, { locale: 'fr' });
+// @ts-expect-error a field has the wrong type
+await queue.push(welcome, { userId: '1' });
+// @ts-expect-error a field is unknown
+await queue.push(welcome, { userId: 1, local: 'fr' });
+// @ts-expect-error the job takes no data
+await queue.push(plain, { userId: 1 });
+// @ts-expect-error each item is checked
+await queue.pushMany(declared, [{ n: 1 }, { m: 2 }]);
+// @ts-expect-error a duration has a unit
+await queue.later(5000, plain);
+// @ts-expect-error a duration has a unit
+defineJob({ name: 'bare', timeout: 30, handle() {} });
+// @ts-expect-error until has no default
+defineJob({ name: 'keyed', unique: {}, handle() {} });
+// @ts-expect-error the key is unknown
+defineConfig({ worker: 2 });

@@ -34,7 +34,7 @@ export function mysqlDialect(prefix: string): Dialect {
     typed: (value) => sql`${value}`,
     input,
     oneOf: (values) => sql`IN (${join(values)})`,
-    forEach: unionOf,
+    forEach: unionOf((query) => sql`(${query})`),
     limit: limitTo,
     byteLength: (column) => sql`LENGTH(${column})`,
     placeIs(comparison, { priority, at, id }) {

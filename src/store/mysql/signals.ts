@@ -2,7 +2,7 @@ import { createHash } from 'node:crypto';
 import type { NewsChannel } from '../sql/server/driver.js';
 import { join, sql, textOf, type Program, type Sql } from '../sql/statement.js';
 
-const POLL_INTERVAL = 60;
+const POLL_INTERVAL = 80;
 
 /**
  * MySQL cannot call a client. So news of a queue changes a row of the meta table, which idle

@@ -1,23 +1,10 @@
-import type { Client, ClientConfig, Pool, PoolClient } from 'pg';
+import type { Client, ClientConfig, Pool } from 'pg';
 import { messageOf } from '../../support/errors.js';
 import { loadDriver } from '../../support/packages.js';
-import type { Mode } from '../sql/engine.js';
 import type { Failure, ServerConnection, ServerDriver } from '../sql/server/driver.js';
-import type { Row, Sql } from '../sql/statement.js';
-import { numberPlaceholders } from './dialect.js';
-import { PLANNER_SETTINGS } from './schema.js';
+import { PostgresConnection } from './connection.js';
 
 const CONNECT_TIMEOUT = 5000;
-
-/** Whatever parsers the application has given pg, values arrive as text. */
-const AS_TEXT = { getTypeParser: () => (value: string) => value } as ClientConfig['types'];
-
-// Settings last for the transaction only, as PgBouncer requires. The timeout frees the rows of a frozen process.
-const SETTINGS = [...PLANNER_SETTINGS, `idle_in_transaction_session_timeout = '60s'`]
-  .map((setting) => `; SET LOCAL ${setting}`)
-  .join('');
-const BEGIN_READ = `BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY${SETTINGS}`;
-const BEGIN_WRITE = `BEGIN ISOLATION LEVEL READ COMMITTED${SETTINGS}`;
 
 const FAILURES: [RegExp, Failure][] = [
   // A serialization failure, a deadlock, a unique key that another commit claimed first.
@@ -27,8 +14,6 @@ const FAILURES: [RegExp, Failure][] = [
   // The connection, resources, a shutdown or timeout, a standby, an idle transaction, a lock timeout.
   [/^(08|53|57|58|25006|25P03|55P03)/, 'unavailable'],
 ];
-
-function ignore(): void {}
 
 export class PostgresDriver implements ServerDriver {
   readonly #url: string | undefined;
@@ -40,7 +25,9 @@ export class PostgresDriver implements ServerDriver {
   }
 
   async connect(): Promise<ServerConnection> {
-    return new PostgresConnection(await this.#openPool().connect());
+    const client = await this.#openPool().connect();
+    // The application may discard what is prepared on its own connections.
+    return new PostgresConnection(client, this.#url !== undefined);
   }
 
   connectIfFull(): Promise<ServerConnection> | undefined {
@@ -93,40 +80,6 @@ export class PostgresDriver implements ServerDriver {
       allowExitOnIdle: true,
       keepAlive: true,
       keepAliveInitialDelayMillis: 10_000,
-    }).on('error', ignore));
-  }
-}
-
-class PostgresConnection implements ServerConnection {
-  readonly #client: PoolClient;
-
-  constructor(client: PoolClient) {
-    // The statement under way fails with the same error.
-    this.#client = client.on('error', ignore);
-  }
-
-  async begin(mode: Mode): Promise<boolean> {
-    if (mode === 'statement') return false;
-    await this.#client.query(mode === 'read' ? BEGIN_READ : BEGIN_WRITE);
-    return true;
-  }
-
-  async query(statement: Sql): Promise<Row[]> {
-    const { text, params } = numberPlaceholders(statement);
-    const result = await this.#client.query({
-      text,
-      values: params as unknown[],
-      rowMode: 'array',
-      types: AS_TEXT,
-    });
-    return result.command === 'SELECT' ? result.rows : [[result.rowCount]];
-  }
-
-  release(): void {
-    this.#client.off('error', ignore).release();
-  }
-
-  destroy(): void {
-    this.#client.release(true);
+    }).on('error', () => {}));
   }
 }

@@ -17,7 +17,7 @@ export const NOW = 'floor(extract(epoch FROM statement_timestamp()) * 1000)::big
  * A queue's size changes faster than its statistics, and every statement here is meant to follow an
  * index. Left to itself the planner scans and sorts a table that it last saw small, or has never seen.
  */
-export const PLANNER_SETTINGS = ['seqscan', 'bitmapscan', 'sort', 'hashjoin', 'mergejoin']
+export const PLANNER_SETTINGS = ['seqscan', 'bitmapscan', 'sort']
   .map((method) => `enable_${method} = off`)
   .concat('jit = off');
 
@@ -66,6 +66,11 @@ CREATE TABLE IF NOT EXISTS ${jobs} (
   meta text,
   data text NOT NULL
 ) WITH (fillfactor = 45, autovacuum_vacuum_scale_factor = 0.05)`,
+    `-- lz4 is several times as fast as the default, in the builds that have it.
+DO $$ BEGIN
+  EXECUTE 'ALTER TABLE ${jobs} ALTER data SET COMPRESSION lz4';
+EXCEPTION WHEN feature_not_supported OR syntax_error THEN NULL;
+END $$`,
     `-- The condition always holds. It keeps the planner from using this index to look for an id.
 CREATE INDEX IF NOT EXISTS ${prefix}_jobs_order ON ${jobs} (queue, state, sort_rank, at, id) WHERE queue IS NOT NULL`,
     `CREATE INDEX IF NOT EXISTS ${prefix}_jobs_lane ON ${jobs} (lane, priority DESC, at, id) WHERE state = ${STATE_CODES.parked} AND lane IS NOT NULL`,

@@ -47,10 +47,8 @@ function* readLanes(dialect: Dialect, lanes: NonNullable<Read['lanes']>): Progra
     const rows = yield* forEach(
       dialect,
       [...new Set(alike.map(({ lane }) => lane))].map((lane) => [lane]),
-      (lane) => sql`SELECT * FROM (
-        SELECT id, queue, token, priority, at, due_at, lane FROM ${dialect.jobsBy.lane}
-        WHERE lane = ${lane} AND state = ${STATE.parked} ORDER BY priority DESC, at, id ${dialect.limit(size)}
-      ) AS parked`,
+      (lane) => sql`SELECT id, queue, token, priority, at, due_at, lane FROM ${dialect.jobsBy.lane}
+        WHERE lane = ${lane} AND state = ${STATE.parked} ORDER BY priority DESC, at, id ${dialect.limit(size)}`,
     );
     for (const [lane, inLane] of groupBy(rows, (row) => textOf(row[6]))) {
       const jobs = inLane.map((row) => ({

@@ -27,14 +27,26 @@ export function raw(text: string): Sql {
 
 export const NOTHING = raw('');
 
+/** The last few texts made by each template, with the pieces that went into them. */
+const recentTexts = new WeakMap<TemplateStringsArray, { pieces: string[]; text: string }[]>();
+const MAX_RECENT = 4;
+
 /** Splices in other `Sql`, and turns every other value into a parameter. */
 export function sql(strings: TemplateStringsArray, ...values: (Sql | Value)[]): Sql {
-  let text = strings[0]!;
   const params: (string | number)[] = [];
-  for (let index = 0; index < values.length; index++) {
-    text += append(values[index]!, params) + strings[index + 1]!;
-  }
-  return new Sql(text, params);
+  const pieces = values.map((value) => append(value, params));
+  return new Sql(textFor(strings, pieces), params);
+}
+
+/** Gives the very same string again where it can: to look up a new one, a driver has to hash all of it. */
+function textFor(strings: TemplateStringsArray, pieces: string[]): string {
+  let recent = recentTexts.get(strings);
+  if (!recent) recentTexts.set(strings, (recent = []));
+  const known = recent.find((entry) => entry.pieces.every((piece, index) => piece === pieces[index]));
+  if (known) return known.text;
+  const text = pieces.reduce((text, piece, index) => text + piece + strings[index + 1]!, strings[0]!);
+  if (recent.unshift({ pieces, text }) > MAX_RECENT) recent.pop();
+  return text;
 }
 
 export function join(values: readonly (Sql | Value)[], separator = ', '): Sql {

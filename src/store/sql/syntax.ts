@@ -1,14 +1,18 @@
 // The standard forms, for the dialects that have them.
 import type { Position } from '../jobs.js';
+import type { Dialect } from './dialect.js';
 import { join, raw, sql, type Sql } from './statement.js';
 
 export function compareRows(comparison: string, { priority, at, id }: Position): Sql {
   return sql`(sort_rank, at, id) ${raw(comparison)} (${0 - priority}, ${at}, ${id})`;
 }
 
-export function unionOf(argumentLists: readonly string[][], query: (...values: Sql[]) => Sql): Sql {
-  const queries = argumentLists.map((values) => query(...values.map((value) => sql`${value}`)));
-  return join(queries, ' UNION ALL ');
+/** `enclose` lets a part of the union have an order and a limit of its own. */
+export function unionOf(enclose: (query: Sql) => Sql): Dialect['forEach'] {
+  return (argumentLists, query) => {
+    const queries = argumentLists.map((values) => enclose(query(...values.map((value) => sql`${value}`))));
+    return join(queries, ' UNION ALL ');
+  };
 }
 
 export function updateFrom(table: Sql): (source: Sql, assignments: Sql, id: Sql) => Sql {

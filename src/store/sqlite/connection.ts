@@ -63,6 +63,11 @@ export class Connection {
     return this.#isBorrowed ? this.#borrowing(false, read) : read();
   }
 
+  logPath(): string {
+    const [row] = this.query(raw(`SELECT file FROM pragma_database_list WHERE name = 'main'`));
+    return `${String(Object.values(row!)[0])}-wal`;
+  }
+
   close(): void {
     if (!this.#isBorrowed) this.#database.close();
   }

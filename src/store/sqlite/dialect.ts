@@ -34,7 +34,7 @@ export function sqliteDialect(prefix: string): Dialect {
       values.length === 1
         ? sql`= ${values[0]!}`
         : sql`IN (SELECT value FROM json_each(${JSON.stringify(values)}))`,
-    forEach: unionOf,
+    forEach: unionOf((query) => sql`SELECT * FROM (${query})`),
     // The planner sees through the sign of a limit, but not through a sum.
     limit: (count) => sql`LIMIT ${Math.min(count, Number.MAX_SAFE_INTEGER)} + 0`,
     byteLength: (column) => sql`octet_length(${column})`,

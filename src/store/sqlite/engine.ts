@@ -5,9 +5,9 @@ import type { Engine, Mode } from '../sql/engine.js';
 import { checkFormat, migrate, readFormat } from '../sql/format.js';
 import { runSync, type Program } from '../sql/statement.js';
 import { isInTransaction, isLocked, type Connection } from './connection.js';
+import { watchChanges } from './watch.js';
 
 const MAX_LOCK_WAIT = 10_000;
-const POLL_INTERVAL = 15;
 /** Calls that resolve at once would otherwise starve timers and signals for as long as there are jobs. */
 const MAX_TURN = 10;
 
@@ -60,18 +60,10 @@ export class SqliteEngine implements Engine {
   announce(): void {}
 
   listen(_queues: readonly string[], wake: () => void): () => void {
-    let seen: number | undefined;
-    const timer = setInterval(() => {
-      const previous = seen;
-      try {
-        if (this.#identity === undefined) this.#prepareTables();
-        seen = this.#connection.dataVersion();
-      } catch {
-        // The worker's own calls report what is wrong.
-      }
-      if (seen !== previous) wake();
-    }, POLL_INTERVAL).unref();
-    return () => clearInterval(timer);
+    return watchChanges(() => {
+      if (this.#identity === undefined) this.#prepareTables();
+      return this.#connection;
+    }, wake);
   }
 
   async close(): Promise<void> {

@@ -18,6 +18,9 @@ export async function open({ store, url }: Trial): Promise<Contender> {
   ) as ConnectionOptions;
   const queue = new Queue(QUEUE, { connection, defaultJobOptions: opts });
   await queue.waitUntilReady();
+  // One pool for all rounds, so that the warm-up opens its connections.
+  const pool =
+    store === 'postgres' && new (await import('pg')).default.Pool({ connectionString: url, max: 25 });
   let flows: FlowProducer | undefined;
   let onParent: (results: number) => void;
 
@@ -29,7 +32,7 @@ export async function open({ store, url }: Trial): Promise<Contender> {
         QUEUE,
         async (job) =>
           job.name === JOB ? handle(job.data) : onParent(Object.keys(await job.getChildrenValues()).length),
-        { connection, concurrency },
+        { connection: (pool || connection) as ConnectionOptions, concurrency },
       );
       return () => worker.close();
     },

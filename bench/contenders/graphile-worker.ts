@@ -1,9 +1,12 @@
 import { Logger, makeWorkerUtils, run } from 'graphile-worker';
+import pg from 'pg';
 import type { Trial } from '../harness/model.ts';
 import { JOB, type Contender, type Payload } from './contender.ts';
 
 export async function open({ url }: Trial, tuning: GraphileConfig.WorkerOptions = {}): Promise<Contender> {
-  const shared = { connectionString: url, maxPoolSize: 25, logger: new Logger(() => () => {}) };
+  // One pool for all rounds, so that the warm-up opens its connections.
+  const pgPool = new pg.Pool({ connectionString: url, max: 25 });
+  const shared = { pgPool, logger: new Logger(() => () => {}) };
   const utils = await makeWorkerUtils(shared);
   await utils.migrate();
   return {

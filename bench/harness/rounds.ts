@@ -43,10 +43,14 @@ export async function sizedRounds(
     ({ rate } = await round(Math.min(jobs, most), false));
     spent += (Math.min(jobs, most) / rate) * 1000;
   }
-  const sized = Math.min(most, Math.ceil((rate * MEASURED_MS) / 1000 / concurrency) * concurrency);
+  const sizedFor = (speed: number): number =>
+    Math.min(most, Math.ceil((speed * MEASURED_MS) / 1000 / concurrency) * concurrency);
+  let first = await round(sizedFor(rate), true);
+  // A cold warm-up can understate the rate. The short round that follows is then more warm-up.
+  if (sizedFor(first.rate) > 2 * first.jobs) first = await round(sizedFor(first.rate), true);
+  const rounds = [first];
   // A crowd is stored once, so its rounds stand in for separate runs.
-  const rounds: Drained[] = [];
-  for (let left = beside === 'crowd' ? 3 : 1; left > 0; left--) rounds.push(await round(sized, true));
+  while (beside === 'crowd' && rounds.length < 3) rounds.push(await round(sizedFor(first.rate), true));
   const middle = median(rounds.map((each) => each.rate));
   return rounds.find((each) => each.rate === middle)!;
 }

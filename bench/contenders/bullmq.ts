@@ -20,7 +20,12 @@ export async function open({ store, url }: Trial): Promise<Contender> {
   await queue.waitUntilReady();
   // One pool for all rounds, so that the warm-up opens its connections.
   const pool =
-    store === 'postgres' && new (await import('pg')).default.Pool({ connectionString: url, max: 25 });
+    store === 'postgres' &&
+    new (await import('pg')).default.Pool({
+      connectionString: url,
+      max: 25,
+      options: '-c search_path=bullmq',
+    });
   let flows: FlowProducer | undefined;
   let onParent: (results: number) => void;
 

@@ -3,14 +3,16 @@ import { once } from 'node:events';
 import { join } from 'node:path';
 import type { Figures, Trial } from './model.ts';
 
-const TIME_LIMIT = 300_000;
+function timeLimit({ smoke, options }: Trial): number {
+  return !smoke && (options.beside || options.jobs) ? 300_000 : 45_000;
+}
 
 /** Runs a file of processes/ to its end, and answers with what it sent. */
 export async function runProcess<Input extends Trial>(name: string, input: Input): Promise<Figures> {
   const child = fork(join(import.meta.dirname, `../dist/${name}.js`), [JSON.stringify(input)], {
     stdio: ['ignore', 'ignore', 'pipe', 'ipc'],
     execArgv: ['--no-warnings'],
-    timeout: input.smoke ? TIME_LIMIT / 10 : TIME_LIMIT,
+    timeout: timeLimit(input),
     killSignal: 'SIGKILL',
   });
   let errors = '';
@@ -18,7 +20,10 @@ export async function runProcess<Input extends Trial>(name: string, input: Input
   child.stderr!.on('data', (chunk) => (errors = (errors + chunk).slice(-3000)));
   child.on('message', (message) => (figures = message as Figures));
   const [code, signal] = await once(child, 'close');
-  if (!figures) throw new Error(errors || `The process ended with ${signal ?? code}.`);
+  if (!figures)
+    throw new Error(
+      `${errors}The process ${child.killed ? 'ran out of time' : `ended with ${signal ?? code}`}.`,
+    );
   return figures;
 }
 

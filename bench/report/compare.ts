@@ -20,6 +20,8 @@ export interface Comparison {
   ratio?: number | undefined;
   missesTarget: boolean;
   peerWins: boolean;
+  /** Something that it is compared with has no figure, so the ratio may flatter. */
+  isIncomplete: boolean;
 }
 
 /** The rows for which drayq has been measured. */
@@ -49,6 +51,7 @@ export function compare(rows: Row[], { runs }: Results): Comparison[] {
       best,
       ratio: best && value / best.value,
       missesTarget: bound !== undefined && lead(value, bound) < 0,
+      isIncomplete: row.against.some((each) => Number.isNaN(valueOf(each))),
       peerWins: !baseline && best !== undefined && lead(value, best.value) < 0,
     };
   });

@@ -17,7 +17,7 @@ export function table(comparisons: Comparison[]): string {
     .join('\n');
 }
 
-function cells({ row, value, best, ratio, missesTarget, peerWins }: Comparison): string[] {
+function cells({ row, value, best, ratio, missesTarget, peerWins, isIncomplete }: Comparison): string[] {
   return [
     STORE_NAMES[row.subject.store],
     row.name,
@@ -26,7 +26,9 @@ function cells({ row, value, best, ratio, missesTarget, peerWins }: Comparison):
     best ? withUnit(best.value, row) : '',
     ratio ? formatRatio(ratio) : '',
     targetOf(row),
-    [missesTarget && 'misses target', peerWins && 'peer wins'].filter(Boolean).join(', '),
+    [missesTarget && 'misses target', peerWins && 'peer wins', isIncomplete && 'incomplete']
+      .filter(Boolean)
+      .join(', '),
   ];
 }
 

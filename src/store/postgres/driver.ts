@@ -15,6 +15,8 @@ const FAILURES: [RegExp, Failure][] = [
   [/^(08|53|57|58|25006|25P03|55P03)/, 'unavailable'],
 ];
 
+function ignore(): void {}
+
 export class PostgresDriver implements ServerDriver {
   readonly #url: string | undefined;
   #pool: Pool | undefined;
@@ -40,7 +42,7 @@ export class PostgresDriver implements ServerDriver {
       // The application may set its search path in either.
       await pool.options.onConnect?.(spare);
       pool.emit('connect', spare);
-      return new PostgresConnection(spare);
+      return new PostgresConnection(spare, false);
     });
   }
 
@@ -80,6 +82,6 @@ export class PostgresDriver implements ServerDriver {
       allowExitOnIdle: true,
       keepAlive: true,
       keepAliveInitialDelayMillis: 10_000,
-    }).on('error', () => {}));
+    }).on('error', ignore));
   }
 }

@@ -47,8 +47,7 @@ export function apiRoutes(queue: StoreQueue): Hono<Context> {
   const api = new Hono<Context>().use(sameOrigin);
   for (const [name, reader] of Object.entries(readers)) {
     api.get(`/${name}`, async (context) => {
-      const value = await reader(queryOf(context.req));
-      const { now } = await backend.store.read({});
+      const [value, { now }] = await Promise.all([reader(queryOf(context.req)), backend.store.read({})]);
       const answer: Answer<unknown> = { value, now, readOnly: context.var.readOnly };
       return context.json(answer as object);
     });

@@ -20,10 +20,14 @@ export class Cached<Value> {
   /** Undefined while the first is still being made. */
   async get(): Promise<{ value: Value; age: number } | undefined> {
     const last = this.#last;
-    if (!last || last.took < QUICK) await withinPatience(this.#refresh(0));
-    else if (last.at <= this.#expiredAt || performance.now() - last.at > last.took * (REST + 1)) {
-      // SQLite works on this thread, so the requests of the page that asked are answered first.
-      void this.#refresh(PATIENCE);
+    const isDue =
+      !last ||
+      last.took < QUICK ||
+      last.at <= this.#expiredAt ||
+      performance.now() - last.at > last.took * (REST + 1);
+    if (isDue) {
+      const refreshed = this.#refresh();
+      if (!last || last.took < PATIENCE) await withinPatience(refreshed);
     }
     const failure = this.#failure;
     this.#failure = undefined;
@@ -36,12 +40,11 @@ export class Cached<Value> {
     this.#expiredAt = performance.now();
   }
 
-  #refresh(delay: number): Promise<void> {
-    return (this.#refreshing ??= this.#computeAfter(delay).finally(() => (this.#refreshing = undefined)));
+  #refresh(): Promise<void> {
+    return (this.#refreshing ??= this.#computeNext().finally(() => (this.#refreshing = undefined)));
   }
 
-  async #computeAfter(delay: number): Promise<void> {
-    if (delay > 0) await new Promise((resolve) => setTimeout(resolve, delay));
+  async #computeNext(): Promise<void> {
     const at = performance.now();
     try {
       this.#last = { value: await this.#compute(), at, took: performance.now() - at };

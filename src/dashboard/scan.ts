@@ -22,7 +22,7 @@ export async function* scanJobs(
   store: Store,
   { state, queue, after, withData, batchSize }: Scan,
 ): AsyncGenerator<{ jobs: ListedJob[]; now: number; isLast: boolean }> {
-  const queues = queue === undefined ? (await queueNames(store)).length : 1;
+  const queues = queue === undefined && !batchSize ? (await queueNames(store)).length : 1;
   const limit = batchSize ?? Math.max(SMALLEST_BATCH, Math.floor(ROWS_AT_ONCE / Math.max(queues, 1)));
   const reverse = state === 'failed' || state === 'completed';
   const maxData = withData ? LISTED_DATA : 0;

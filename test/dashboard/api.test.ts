@@ -51,6 +51,18 @@ describe.each(storeKinds)('on %s', (kind) => {
   });
 });
 
+test.runIf(storeKinds.includes('sqlite'))(
+  'a large SQLite store is counted without holding up the process',
+  async () => {
+    const { queue } = await openQueue('sqlite');
+    await queue.pushMany(failing, messages(20_001, 'Any'));
+    let hasTurned = false;
+    setImmediate(() => (hasTurned = true));
+    expect((await queue.counts()).default.pending).toBe(20_001);
+    expect(hasTurned).toBe(true);
+  },
+);
+
 test('a bulk action goes in slices, and spares jobs pushed after it began', async () => {
   const { queue } = await openQueue('memory');
   const { act } = clientOf(queue);

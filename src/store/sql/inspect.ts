@@ -28,11 +28,20 @@ export function* queues(dialect: Dialect): Program<string[]> {
   }
 }
 
-export function* counts(dialect: Dialect): Program<Map<string, StoredCounts>> {
+/** Adds to `byQueue`. SQLite works on the caller's thread, so it counts a slice and says where to go on. */
+export function* counts(
+  dialect: Dialect,
+  byQueue: Map<string, StoredCounts>,
+  from: number,
+): Program<number | null> {
+  const isSliced = dialect.name === 'sqlite';
+  const [next] = isSliced
+    ? yield sql`SELECT rowid FROM ${dialect.jobs} WHERE rowid >= ${from} ORDER BY rowid LIMIT 1 OFFSET 10000`
+    : [];
+  const slice = sql`NOT INDEXED WHERE rowid >= ${from} AND rowid < ${Number(next?.[0] ?? Number.MAX_SAFE_INTEGER)}`;
   const rows = yield sql`SELECT queue, state, COUNT(*) AS jobs, COUNT(worker) AS held,
       COUNT(CASE WHEN state = ${STATE.delayed} AND at <= ${dialect.now()} THEN 1 END) AS due
-    FROM ${dialect.jobs} GROUP BY queue, state`;
-  const byQueue = new Map<string, StoredCounts>();
+    FROM ${dialect.jobs} ${isSliced ? slice : NOTHING} GROUP BY queue, state`;
   for (const [queue, state, jobs, held, due] of rows) {
     const count = byQueue.get(textOf(queue)) ?? noJobs();
     count[stateOf(state, false)] += Number(jobs) - Number(held) - Number(due);
@@ -40,5 +49,5 @@ export function* counts(dialect: Dialect): Program<Map<string, StoredCounts>> {
     count.pending += Number(due);
     byQueue.set(textOf(queue), count);
   }
-  return byQueue;
+  return next ? Number(next[0]) : null;
 }

@@ -141,7 +141,11 @@ export class SqlStore implements Store {
   }
 
   async counts(): Promise<Map<string, StoredCounts>> {
-    return this.#run('read', counts);
+    const byQueue = new Map<string, StoredCounts>();
+    for (let from: number | null = 0; ; await new Promise(setImmediate)) {
+      from = await this.#run('read', (dialect) => counts(dialect, byQueue, from!));
+      if (from === null) return byQueue;
+    }
   }
 
   async sweep(): Promise<boolean> {

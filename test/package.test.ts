@@ -19,6 +19,19 @@ test.each(storeKinds.filter((kind) => kind !== 'memory'))(
   },
 );
 
+test('an application in a workspace finds the SQLite file of the config above it', async () => {
+  const script = `import { createQueue, defineJob } from 'drayq'; const queue = createQueue(); ${PUSH}`;
+  const root = project({
+    'drayq.config.js': 'export default {};',
+    'apps/web/package.json': '{}',
+    'apps/web/push.mjs': script,
+  });
+  await startNode(['push.mjs'], { cwd: join(root, 'apps/web') }).ended;
+  expect(JSON.parse((await drayq(root, ['status', '--json'])).stdout)).toMatchObject({
+    default: { pending: 1 },
+  });
+});
+
 test('a CommonJS project works under the command line, and its PermanentError is recognised', async () => {
   const config = `
     const { defineConfig, defineJob, PermanentError } = require('drayq');

@@ -63,6 +63,7 @@ export function unservedQueues(
   const named = [
     ...(settings.supervisors.size > 0 ? selectGroups(settings, {}).flatMap((group) => group.queues) : []),
     ...[...jobs].map((job) => job.queue ?? settings.queue),
+    ...settings.schedule.map(({ job, queue }) => queue ?? job['~spec'].queue ?? settings.queue),
   ];
   return [...new Set(named)].filter((queue) => !groups.some((group) => group.queues.includes(queue)));
 }

@@ -15,16 +15,15 @@ export function* foldersUpFrom(start: string): Generator<string> {
 }
 
 /**
- * The nearest folder with a config or a package.json, so that every process of a project finds the
- * same SQLite file. A process that was started from outside is placed by its script.
+ * The nearest folder with a config, or failing that with a package.json, so that every process of a
+ * project finds the same SQLite file. A process that was started from outside is placed by its script.
  */
 export function projectRoot(start = process.cwd()): string {
-  const folders = [
-    ...foldersUpFrom(start),
-    ...(process.argv[1] ? foldersUpFrom(dirname(process.argv[1])) : []),
-  ];
-  const isRoot = (folder: string): boolean =>
-    !folder.includes('node_modules') &&
-    (configIn(folder) !== undefined || existsSync(join(folder, 'package.json')));
-  return folders.find(isRoot) ?? start;
+  const starts = [start, ...(process.argv[1] ? [dirname(process.argv[1])] : [])];
+  for (const from of starts) {
+    const folders = [...foldersUpFrom(from)].filter((folder) => !folder.includes('node_modules'));
+    const root = folders.find(configIn) ?? folders.find((folder) => existsSync(join(folder, 'package.json')));
+    if (root) return root;
+  }
+  return start;
 }

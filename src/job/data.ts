@@ -70,8 +70,13 @@ export function parseDataOrKeep(text: string): unknown {
   }
 }
 
+/** Valibot and ArkType end a message with the value, and messages end up in logs. */
+const QUOTED_VALUE = /(?:[:,]? (?:but )?received | \(was )["\d-].*/gi;
+
 export function describeIssues(issues: readonly StandardSchemaV1.Issue[], where: string): string {
-  const shown = issues.slice(0, 3).map((issue) => `${formatPath(pathOf(issue))}: ${cut(issue.message, 200)}`);
+  const shown = issues
+    .slice(0, 3)
+    .map((issue) => `${formatPath(pathOf(issue))}: ${cut(issue.message.replace(QUOTED_VALUE, ''), 200)}`);
   const more = issues.length > shown.length ? `, and ${issues.length - shown.length} more` : '';
   return `${where}${shown.join('; data')}${more}.`;
 }

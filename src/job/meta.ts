@@ -14,6 +14,9 @@ export interface JobMeta {
   readonly key?: string | undefined;
   readonly expiresIn?: number | undefined;
 
+  /** How often it has come back from the failed list. */
+  readonly revivals?: number | undefined;
+
   /** Where `retry.for` counts from. */
   readonly firstStart?: number | undefined;
   /** Its last failed tries, oldest first. Once it has failed, the last one says why. */

@@ -1,8 +1,10 @@
 import type { StandardSchemaV1 } from '@standard-schema/spec';
-import { andThen, type MaybePromise } from '../support/async.js';
+import { andThen, mapInOrder, type MaybePromise } from '../support/async.js';
 import { isPlainObject, type Path } from './plain-json.js';
 
 type Container = Record<string, unknown>;
+
+const MOST_PROBES = 10;
 
 /**
  * The path of a field that the schema does not know, if there is one. Standard Schema has no way to
@@ -23,8 +25,20 @@ export function findUnknownField(
     if (result.issues) return undefined;
     // Copied first, since looking through the output reads fields too.
     const readBySchema = new Map([...reads].map(([object, keys]) => [object, new Set(keys)]));
-    return findUnread(watched, result.value, readBySchema, objectsIn(result.value, new Set()));
+    const unread = [...findUnread(watched, result.value, readBySchema, objectsIn(result.value, new Set()))];
+    const suspects = unread.slice(0, MOST_PROBES);
+    const probes = mapInOrder(suspects, (path) =>
+      schema['~standard'].validate(disguised(input, path.slice(0, -1))),
+    );
+    return andThen(probes, (results) => suspects.find((_, index) => results[index]!.issues));
   });
+}
+
+/** The value with the object at `path` as a function with the same fields, which only a schema that takes anything accepts. */
+function disguised(value: unknown, [key, ...rest]: Path): unknown {
+  if (key === undefined) return Object.defineProperties(() => {}, Object.getOwnPropertyDescriptors(value));
+  const copy = Array.isArray(value) ? [...(value as unknown[])] : { ...(value as Container) };
+  return Object.defineProperty(copy, key, { value: disguised(Reflect.get(copy, key), rest) });
 }
 
 function isContainer(value: unknown): value is Container {
@@ -65,22 +79,23 @@ function objectsIn(value: unknown, found: Set<object>): Set<object> {
   return found;
 }
 
-function findUnread(
+/** The first field that was not read, of each object that has one. */
+function* findUnread(
   input: unknown,
   output: unknown,
   reads: Map<object, Set<string>>,
   passedOn: Set<object>,
-): Path | undefined {
-  if (!isContainer(input) || passedOn.has(input)) return undefined;
+  path: Path = [],
+): Generator<Path> {
+  if (!isContainer(input) || passedOn.has(input)) return;
   const read = reads.get(input);
   // An object that the schema neither opened nor rebuilt is opaque to it, whatever it holds.
-  if (read?.size === 0 && !isPlainObject(output)) return undefined;
+  if (read?.size === 0 && !isPlainObject(output)) return;
   for (const key of Object.keys(input)) {
-    if (read && !read.has(key)) return [key];
-    const path = findUnread(input[key], isContainer(output) ? output[key] : undefined, reads, passedOn);
-    if (path) return [Array.isArray(input) ? Number(key) : key, ...path];
+    const inner = [...path, Array.isArray(input) ? Number(key) : key];
+    if (read && !read.has(key)) return yield inner;
+    yield* findUnread(input[key], isContainer(output) ? output[key] : undefined, reads, passedOn, inner);
   }
-  return undefined;
 }
 
 interface Arktype extends StandardSchemaV1 {

@@ -21,18 +21,9 @@ export function withFailure(meta: JobMeta, failed: FailedTry): JobMeta {
 }
 
 /** What is still worth knowing about a job that has ended. */
-function lasting({
-  keeps,
-  hasOnFailed,
-  key,
-  expiresIn,
-  failures,
-  parent,
-  givenUp,
-  hasSteps,
-  trace,
-}: JobMeta): JobMeta {
-  return { keeps, hasOnFailed, key, expiresIn, failures, parent, givenUp, hasSteps, trace };
+function lasting(meta: JobMeta): JobMeta {
+  const { keeps, hasOnFailed, key, expiresIn, revivals, failures, parent, givenUp, hasSteps, trace } = meta;
+  return { keeps, hasOnFailed, key, expiresIn, revivals, failures, parent, givenUp, hasSteps, trace };
 }
 
 export interface Completion {
@@ -108,7 +99,7 @@ export function revived(job: Transition['job'], meta: JobMeta, now: number): Tra
       attempts: 0,
       expiresAt,
       key: meta.key,
-      meta: { ...lasting(meta), failures: undefined },
+      meta: { ...lasting(meta), failures: undefined, revivals: (meta.revivals ?? 0) + 1 },
     },
     reopens: true,
   };

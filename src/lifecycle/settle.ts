@@ -89,7 +89,9 @@ async function stillValid(store: Store, transitions: readonly Transition[]): Pro
         : transition.otherwise!;
       return { ...valid, job };
     }
-    // Done is done, whoever holds the job now.
-    return isCompletion(transition) && !hasEnded(job) ? { ...transition, job, meta: readMeta(job) } : [];
+    // Done is done, whoever holds the job now, unless it has ended since, even if it was then retried.
+    const meta = readMeta(job);
+    const isSameLife = !hasEnded(job) && meta.revivals === transition.meta.revivals;
+    return isCompletion(transition) && isSameLife ? { ...transition, job, meta } : [];
   });
 }

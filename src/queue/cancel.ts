@@ -7,16 +7,17 @@ import { passesBefore } from '../limits/gates.js';
 import { notice, windowOf } from '../limits/rules.js';
 import { unfinishedChildren } from '../steps/children.js';
 import type { Store } from '../store/contract.js';
-import { hasEnded, type StoredJob } from '../store/jobs.js';
+import { hasEnded, type JobRef, type StoredJob } from '../store/jobs.js';
 import { newId } from '../support/ids.js';
+import { digest } from '../support/text.js';
 import { changeControl } from './control.js';
 
 /** The longest that a cancelled handler keeps its concurrency slot, should its worker never report. */
 const SLOT_HELD = 90_000;
 
 /** The id of the notice that holds a cancelled job's slot until its handler has ended. */
-export function slotKeeperId(id: string): string {
-  return `${id}-slot`;
+export function slotKeeperId({ id, token }: JobRef): string {
+  return `slot-${digest(id, token)}`;
 }
 
 /** Fails jobs that have not ended, and their children. Answers with how many of the given it cancelled. */
@@ -63,6 +64,6 @@ function cancellation(job: StoredJob, now: number): Transition {
   const slot =
     job.state === 'running' ? passesBefore({ job, meta }).find((lane) => !windowOf(lane)) : undefined;
   if (!slot) return transition;
-  const keeper = { ...notice(slotKeeperId(job.id), [], SLOT_HELD), meta: writeMeta({ slot }) };
+  const keeper = { ...notice(slotKeeperId(job), [], SLOT_HELD), meta: writeMeta({ slot }) };
   return { ...transition, add: [...(transition.add ?? []), keeper], handsOn: slot };
 }

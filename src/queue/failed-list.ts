@@ -1,6 +1,7 @@
 import { readMeta } from '../job/meta.js';
 import { revived } from '../lifecycle/endings.js';
 import { settle } from '../lifecycle/settle.js';
+import type { Transition } from '../lifecycle/transition.js';
 import { unfinishedChildren } from '../steps/children.js';
 import type { Store } from '../store/contract.js';
 import type { ListedJob, Position } from '../store/jobs.js';
@@ -65,7 +66,10 @@ export async function forgetAll(store: Store, { queue, onProgress }: BulkOptions
 /** Children go first, so that a parent that resumes finds them under way and waits. */
 export async function retryJobs(store: Store, jobs: readonly ListedJob[], now: number): Promise<Retried> {
   const transitions = jobs.map((job) => revived(job, readMeta(job), now));
-  const parents = transitions.filter(({ meta }) => meta.hasSteps).map(({ job }) => job.id);
+  const parents = await withFreeKeys(
+    store,
+    transitions.filter(({ meta }) => meta.hasSteps),
+  );
   const inBatch = new Set(jobs.map(({ id }) => id));
   for await (const children of unfinishedChildren(store, parents)) {
     await retryJobs(
@@ -74,8 +78,7 @@ export async function retryJobs(store: Store, jobs: readonly ListedJob[], now: n
       now,
     );
   }
-  const isChild = (transition: (typeof transitions)[number]): boolean =>
-    inBatch.has(transition.meta.parent?.id ?? '');
+  const isChild = (transition: Transition): boolean => inBatch.has(transition.meta.parent?.id ?? '');
   const applied = new Set<string>();
   for (const some of [transitions.filter(isChild), transitions.filter((each) => !isChild(each))]) {
     for (const { job } of await settle(store, some)) applied.add(job.id);
@@ -84,6 +87,15 @@ export async function retryJobs(store: Store, jobs: readonly ListedJob[], now: n
     retried: applied.size,
     duplicates: transitions.filter(({ job, meta }) => meta.key && !applied.has(job.id)).length,
   };
+}
+
+export /** Their ids. The children of a parent that cannot come back are left alone. */
+async function withFreeKeys(store: Store, transitions: readonly Transition[]): Promise<string[]> {
+  const keys = transitions.flatMap(({ meta }) => meta.key ?? []);
+  const holders = keys.length > 0 ? (await store.read({ keys })).keys : [];
+  return transitions
+    .filter(({ meta }) => !meta.key || !holders[keys.indexOf(meta.key)])
+    .map(({ job }) => job.id);
 }
 
 export async function forgetJobs(store: Store, jobs: readonly ListedJob[]): Promise<number> {

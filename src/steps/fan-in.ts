@@ -3,7 +3,7 @@ import type { Draft, Reading } from '../lifecycle/draft.js';
 import type { Ending, Transition } from '../lifecycle/transition.js';
 import type { StoredJob } from '../store/jobs.js';
 import { indexInSeries } from '../support/ids.js';
-import { endingsRecord, tallyRecord, type Tally } from './records.js';
+import { closedRecord, endingsRecord, tallyRecord, type Tally } from './records.js';
 
 const PAGE_LENGTH = 256 * 1024;
 
@@ -38,6 +38,7 @@ export function planFanIn(transitions: readonly Transition[], reading: Reading):
         draft.write({ ...endingsRecord(id, step, tally.pages++), value });
       const open = openAfter(tally, children);
       draft.write({ ...tallyRecord(id, step), expect, value: JSON.stringify({ ...tally, open }) });
+      if (open === 0) draft.write({ ...closedRecord(id, step), value: String(tally.pages) });
       const parent = parents[index]!();
       if (parent) wake(parent, step, reading.now, draft);
     }

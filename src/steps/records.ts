@@ -40,6 +40,8 @@ export function stepKey(name: string): string {
 export const stepRecord = (job: string, step: string): RecordRef => ({ group: job, key: `step:${step}` });
 export const signalRecord = (job: string, step: string): RecordRef => ({ group: job, key: `signal:${step}` });
 export const tallyRecord = (job: string, step: string): RecordRef => ({ group: job, key: `tally:${step}` });
+/** Changes only when the last open child ends, so a parent can pause while the others are ending. */
+export const closedRecord = (job: string, step: string): RecordRef => ({ group: job, key: `closed:${step}` });
 export const endingsRecord = (job: string, step: string, page: number): RecordRef => ({
   group: job,
   key: `endings:${step}:${page}`,
@@ -72,7 +74,7 @@ export class Journal {
     return texts.map(([, text]) => JSON.parse(text) as StepState).sort((a, b) => a.order - b.order);
   }
 
-  signal(name: string): { value: unknown } | undefined {
+  signal(name: string): { at: number; value: unknown } | undefined {
     return this.#parse(signalRecord(this.#job, stepKey(name)));
   }
 

@@ -6,6 +6,7 @@ import { never } from '../support/async.js';
 import { DrayqError } from '../support/errors.js';
 import { text } from '../support/options.js';
 import { show } from '../support/text.js';
+import { enclosingStep, insideStep, RaceWatch } from './misuse.js';
 import { stepKey, stepRecord, type Journal, type StepState } from './records.js';
 
 /** What a paused job waits for. It stays paused only while `unchanged` is so. */
@@ -19,6 +20,8 @@ export interface Wait {
 export interface StepHost {
   readonly jobId: string;
   readonly jobName: string;
+  /** Why the job is no longer this worker's, if it is not. */
+  whyLost(): Error | undefined;
   readJournal(): Promise<Journal>;
   /** On the store's clock: `now` is never ahead of it, and `after` never behind. */
   now(): number;
@@ -69,12 +72,29 @@ export class Replay {
   readonly #host: StepHost;
   readonly #names = new Set<string>();
   readonly #waits: Wait[] = [];
+  readonly #races = new RaceWatch((first, second) =>
+    this.#fail(
+      new PermanentError(
+        `${this.#host.jobName}: steps ${show(first)} and ${show(second)} are raced, and a replay could not tell which won. Use the timeout of waitFor, or race inside one step.run.`,
+      ),
+    ),
+  );
   #journal: Promise<Journal> | undefined;
   #active = 0;
   #ended = false;
 
   constructor(host: StepHost) {
     this.#host = host;
+  }
+
+  /** What the handler gets for a step. */
+  watched<Result>(name: string, step: Promise<Result>): Promise<Result> {
+    return this.#races.watch(name, step);
+  }
+
+  /** Calls the work of a `run` step. */
+  work<Result>(name: string, work: () => Result): Promise<Awaited<Result>> {
+    return insideStep(this, name, work);
   }
 
   async enter<Kind extends StepState['kind'], Result>(
@@ -85,13 +105,16 @@ export class Replay {
     if (this.#ended) return never();
     this.#active++;
     try {
-      const result = await body(await this.#open(name, kind));
+      const scope = await this.#open(name, kind);
+      const lost = this.#host.whyLost();
+      if (lost) this.#fail(lost);
+      if (this.#ended) return never();
+      const result = await body(scope);
       if (!(result instanceof Paused)) return result;
       this.#waits.push(result.wait);
     } catch (error) {
       if (!(error instanceof StepMistake)) throw error;
-      this.#ended = true;
-      this.#host.fail(new PermanentError(error.message));
+      this.#fail(new PermanentError(error.message));
     } finally {
       this.#active--;
       if (this.#waits.length > 0) void this.#pauseWhenQuiet();
@@ -109,6 +132,11 @@ export class Replay {
     if (this.#names.has(name))
       throw new StepMistake(`${where} comes twice. Give each step its own name, such as one with an index.`);
     this.#names.add(name);
+    const outer = kind === 'run' ? undefined : enclosingStep(this);
+    if (outer !== undefined)
+      throw new StepMistake(
+        `${where} would pause the job in the middle of step ${show(outer)}. Move it out of step.run.`,
+      );
     await checked(() => text(name, `${jobName}: a step's name`));
 
     const journal = await (this.#journal ??= this.#host.readJournal());
@@ -136,6 +164,11 @@ export class Replay {
         return step;
       },
     };
+  }
+
+  #fail(error: Error): void {
+    this.#ended = true;
+    this.#host.fail(error);
   }
 
   /** Steps that run side by side get to finish, and to start their successors, before the job pauses. */

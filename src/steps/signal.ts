@@ -23,7 +23,11 @@ export function sendSignal(
       const job = current();
       if (!job || hasEnded(job)) return false;
       if (earlier() !== null) return true;
-      draft.write({ ...signalRecord(id, step), expect: null, value: `{"value":${text}}` });
+      draft.write({
+        ...signalRecord(id, step),
+        expect: null,
+        value: `{"at":${reading.now},"value":${text}}`,
+      });
       wake(job, step, reading.now, draft);
       return true;
     };

@@ -7,7 +7,14 @@ import { itemsOf, prepareMany, withNotices, type PushSettings } from '../queue/p
 import { when, type When } from '../support/duration.js';
 import { idInSeries, newId } from '../support/ids.js';
 import { object } from '../support/options.js';
-import { isFailure, signalRecord, tallyRecord, type ChildrenState, type Tally } from './records.js';
+import {
+  closedRecord,
+  isFailure,
+  signalRecord,
+  tallyRecord,
+  type ChildrenState,
+  type Tally,
+} from './records.js';
 import { checked, Paused, Replay, StepMistake, type StepHost, type StepScope } from './replay.js';
 
 const readWaitOptions = object({ timeout: when });
@@ -60,8 +67,8 @@ export function createStep(host: StepHost, settings: PushSettings): Step {
       const { key, where, journal, kept, keep } = scope as StepScope<ChildrenState>;
       const step = kept ?? (await pushChildren(scope as StepScope<ChildrenState>, job, items, options));
       if ((kept ? journal.tally(name).open : step.count) > 0) {
-        const tally = tallyRecord(host.jobId, key);
-        return new Paused({ step: key, until: null, unchanged: { ...tally, expect: journal.raw(tally) } });
+        const closed = closedRecord(host.jobId, key);
+        return new Paused({ step: key, until: null, unchanged: { ...closed, expect: journal.raw(closed) } });
       }
       if (!step.done) await keep({ ...step, done: true });
       return journal.endings(step).map((ending, index): Settled<Result> => {
@@ -72,11 +79,11 @@ export function createStep(host: StepHost, settings: PushSettings): Step {
     });
   }
 
-  return {
+  const step: Step = {
     run: <Result>(name: string, work: () => Result | Promise<Result>) =>
       replay.enter(name, 'run', async ({ where, kept, keep }) => {
         if (kept) return kept.value as Result;
-        const result = await work();
+        const result = await replay.work(name, work);
         const value =
           result === undefined
             ? undefined
@@ -99,8 +106,9 @@ export function createStep(host: StepHost, settings: PushSettings): Step {
         if (kept?.done) return kept.value as Value;
         const { timeout } = await checked(() => readWaitOptions(options, `${where}:`));
         const { until } = kept ?? (await keep({ until: timeout ? timeOf(timeout) : null }));
-        const signal = journal.signal(name);
-        if (!signal && (until === null || until > host.now())) {
+        const sent = journal.signal(name);
+        const signal = sent && sent.at <= (until ?? Infinity) ? sent : undefined;
+        if (!sent && (until === null || until > host.now())) {
           return new Paused({
             step: key,
             until,
@@ -120,6 +128,13 @@ export function createStep(host: StepHost, settings: PushSettings): Step {
 
     allSettled: (name, job, items, options) => settledChildren('all', name, job, items, options),
   };
+  const watched = Object.entries(step).map(
+    ([kind, start]: [string, (...rest: unknown[]) => Promise<unknown>]) => [
+      kind,
+      (name: string, ...rest: unknown[]) => replay.watched(name, start(name, ...rest)),
+    ],
+  );
+  return Object.fromEntries(watched) as Step;
 }
 
 function valuesOf<Result>(outcomes: Settled<Result>[]): Result[] {

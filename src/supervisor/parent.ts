@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { selectGroups, type Selection } from '../config/groups.js';
 import { loadProject, workingFolder } from '../config/load.js';
-import { withdrawWorker } from '../monitor/presence.js';
+import { liveWorkers, withdrawWorker } from '../monitor/presence.js';
 import { Backend } from '../queue/backend.js';
 import { settlesWithin } from '../support/async.js';
 import { DrayqError, messageOf } from '../support/errors.js';
@@ -171,11 +171,13 @@ export class Parent {
 
   async #scale(scaler: Scaler): Promise<number> {
     for (const pool of this.#pools.filter(({ group }) => group.workers.min < group.workers.max)) {
-      const size = await scaler.look(this.family.store, pool);
+      const { store } = this.family;
+      const busy = new Map((await liveWorkers(store)).map((worker) => [worker.id, worker.busy]));
+      const size = await scaler.look(store, pool, busy);
       // A pool that was replaced or stopped meanwhile is empty, and stays so.
       if (size === pool.size || pool.size === 0) continue;
       this.family.log.info({ supervisor: pool.group.name }, `Scaling to ${count(size, 'worker')}.`);
-      pool.resize(size);
+      pool.resize(size, busy);
     }
     return SCALE_EVERY;
   }

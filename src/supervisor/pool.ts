@@ -16,6 +16,8 @@ export class Pool {
   readonly #spawn: () => WorkerProcess;
   readonly #log: Logger;
   readonly #members = new Set<WorkerProcess>();
+  /** Workers that were too many and still finish their jobs. */
+  readonly #retiring = new Set<WorkerProcess>();
   #earlyDeaths = 0;
   #cancelRefill: (() => void) | undefined;
 
@@ -32,13 +34,24 @@ export class Pool {
     return this.#wanted;
   }
 
-  /** Those that are too many finish their jobs first. */
-  resize(wanted: number): void {
+  /** The most that it may have now. */
+  get room(): number {
+    return Math.max(this.#wanted, this.group.workers.max - this.#retiring.size);
+  }
+
+  get ids(): string[] {
+    return [...this.#members].map(({ id }) => id);
+  }
+
+  /** Those that are too many finish their jobs first. The least busy go. */
+  resize(wanted: number, busy: ReadonlyMap<string, number> = new Map()): void {
     this.#wanted = wanted;
     this.#cancelRefill?.();
     this.#cancelRefill = undefined;
-    for (const worker of [...this.#members].slice(wanted)) {
+    const busiestFirst = [...this.#members].sort((a, b) => (busy.get(b.id) ?? 0) - (busy.get(a.id) ?? 0));
+    for (const worker of busiestFirst.slice(wanted)) {
       this.#members.delete(worker);
+      this.#retiring.add(worker);
       worker.retire();
     }
     while (this.#members.size < wanted) this.#adopt(this.#spawn());
@@ -58,6 +71,7 @@ export class Pool {
       this.resize(this.#wanted);
     });
     void worker.exited.then((how) => {
+      this.#retiring.delete(worker);
       if (!this.#members.delete(worker)) return;
       this.#earlyDeaths = performance.now() - bornAt < SETTLED_AFTER ? this.#earlyDeaths + 1 : 0;
       // Even the first waits a moment: on Ctrl+C a worker can end before the parent has heard.

@@ -11,13 +11,13 @@ const TOO_LONG = 1000;
 /** Workers go once no job has had to wait for this many looks in a row. */
 const CALM_LOOKS = 5;
 
-/** Grows a pool by half while jobs wait, and shrinks it by a quarter while none do. */
+/** Grows a pool by half while jobs wait, and shrinks it by a quarter while none do and the rest have room. */
 export class Scaler {
   readonly #calmLooks = new WeakMap<Pool, number>();
 
-  /** The size that the pool should have. */
-  async look(store: Store, pool: Pool): Promise<number> {
-    const { queues, workers } = pool.group;
+  /** The size that the pool should have. `busy` has the number of jobs that each worker runs. */
+  async look(store: Store, pool: Pool, busy: ReadonlyMap<string, number>): Promise<number> {
+    const { queues, workers, concurrency } = pool.group;
     const [{ paused }, { now }] = await Promise.all([readControl(store), store.read({})]);
     const since = await Promise.all(
       queues.filter((queue) => !paused.includes(queue)).map((queue) => oldestDue(store, queue, now)),
@@ -26,7 +26,8 @@ export class Scaler {
 
     const calmLooks = waited < TOO_LONG / 10 ? (this.#calmLooks.get(pool) ?? 0) + 1 : 0;
     this.#calmLooks.set(pool, calmLooks);
-    if (waited > TOO_LONG) return Math.min(workers.max, Math.ceil(pool.size * 1.5));
-    return calmLooks >= CALM_LOOKS ? Math.max(workers.min, Math.floor(pool.size * 0.75)) : pool.size;
+    if (waited > TOO_LONG) return Math.min(pool.room, Math.ceil(pool.size * 1.5));
+    const needed = Math.ceil(pool.ids.reduce((jobs, id) => jobs + (busy.get(id) ?? 0), 0) / concurrency);
+    return calmLooks >= CALM_LOOKS ? Math.max(workers.min, needed, Math.floor(pool.size * 0.75)) : pool.size;
   }
 }

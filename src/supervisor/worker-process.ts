@@ -1,4 +1,5 @@
 import { fork, type ChildProcess } from 'node:child_process';
+import { existsSync } from 'node:fs';
 import { createInterface } from 'node:readline';
 import type { Readable } from 'node:stream';
 import { fileURLToPath } from 'node:url';
@@ -36,6 +37,7 @@ export interface Family {
 const TIME_TO_EXIT = 3 * LAST_CALL + DISPOSAL_TIME;
 
 const BLOCK_WORTH_LOGGING = 500;
+const TIME_TO_LOAD = 120_000;
 
 /** The parent's end of one worker process. */
 export class WorkerProcess {
@@ -67,7 +69,10 @@ export class WorkerProcess {
     const [loaded, leaving] = [deferred<Loaded>(), deferred<string>()];
     [this.loaded, this.leaving] = [loaded.promise, leaving.promise];
     this.exited = new Promise((resolve) => {
-      this.#child.on('exit', (code, signal) => resolve(signal ? `by ${signal}` : `with exit code ${code}`));
+      this.#child.on('exit', (code, signal) => {
+        const hint = existsSync(entry) ? '' : ` (${entry} is gone: restart drayq work)`;
+        resolve(signal ? `by ${signal}` : `with exit code ${code}${hint}`);
+      });
       this.#child.on(
         'error',
         (error) => this.pid === undefined && resolve(`before it began (${error.message})`),
@@ -77,6 +82,16 @@ export class WorkerProcess {
     void this.exited.then((how) =>
       setImmediate(loaded.reject, new DrayqError(`A worker ended ${how} while it was loading.`)),
     );
+
+    void settlesWithin(TIME_TO_LOAD, this.loaded).then((isInTime) => {
+      if (isInTime) return;
+      loaded.reject(
+        new DrayqError(
+          `A worker had not loaded after ${formatDuration(TIME_TO_LOAD)}. See what the config or its services() waits for.`,
+        ),
+      );
+      this.#child.kill('SIGKILL');
+    });
 
     this.#child.on('message', (message: ToParent) => {
       if (message.type === 'loaded') loaded.resolve(message);

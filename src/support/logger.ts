@@ -19,7 +19,7 @@ interface Line {
   level: number;
   time: number;
   msg?: string;
-  err?: { stack?: string };
+  err?: { message?: string; stack?: string };
 }
 
 /** Readable on a terminal, JSON lines elsewhere. Loaded late, since a process that only pushes never logs. */
@@ -36,6 +36,7 @@ function readable({ level, time, msg = '', err, ...fields }: Line): string {
     .map(([key, value]) => ` ${key}=${typeof value === 'string' ? value : JSON.stringify(value)}`);
   const colour = level >= 50 ? 'red' : level >= 40 ? 'yellow' : 'reset';
   const clock = styleText('dim', new Date(time).toTimeString().slice(0, 8));
-  const stack = err?.stack ? `${printable(err.stack).replace(/^/gm, '    ')}\n` : '';
+  const error = err?.stack || err?.message;
+  const stack = error ? `${printable(error).replace(/^/gm, '    ')}\n` : '';
   return `${clock} ${styleText(colour, printable(msg))}${styleText('dim', printable(details.join('')))}\n${stack}`;
 }

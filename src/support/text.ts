@@ -2,9 +2,11 @@ import { hash } from 'node:crypto';
 import { inspect } from 'node:util';
 import { closest, distance } from 'fastest-levenshtein';
 
-/** A value as it would be typed, kept short enough for a message. */
+/** A value as it would be typed, kept short enough for a message, without a URL's password. */
 export function show(value: unknown): string {
-  return inspect(value, { depth: 1, maxArrayLength: 5, maxStringLength: 60, breakLength: Infinity });
+  const safe =
+    typeof value === 'string' ? value.slice(0, 2000).replace(/(:\/\/[^:/]*:).*@/, '$1***@') : value;
+  return inspect(safe, { depth: 1, maxArrayLength: 5, maxStringLength: 60, breakLength: Infinity });
 }
 
 export function cut(text: string, length: number): string {

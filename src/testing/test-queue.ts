@@ -9,6 +9,7 @@ import { Backend } from '../queue/backend.js';
 import { queueNames } from '../queue/listing.js';
 import type { PreparedJob } from '../queue/prepare.js';
 import { StoreQueue, type Queue } from '../queue/queue.js';
+import { Scheduler } from '../schedule/scheduler.js';
 import { MemoryStore } from '../store/memory/memory-store.js';
 import { duration, type Duration } from '../support/duration.js';
 import { refuse } from '../support/options.js';
@@ -72,7 +73,7 @@ class StillQueue extends StoreQueue implements TestQueue {
   async advance(by: Duration): Promise<void> {
     const span = duration(by, 'advance: the time');
     // The schedule has to have started before time passes, for the ticks in that time to count.
-    if (this.backend.settings.schedule.length > 0) await (await this.#start()).scheduler.tick();
+    if (this.backend.settings.schedule.length > 0) await new Scheduler(this.backend).tick();
     this.#clock.time += span;
     await this.backend.store.sweep?.();
   }
@@ -81,7 +82,8 @@ class StillQueue extends StoreQueue implements TestQueue {
     const { settings, store, writes } = this.backend;
     const runtime = await this.#start();
     await writes.flush();
-    await runtime.scheduler.tick();
+    // Nothing ran while the clock was moved, so this scheduler has only just started.
+    await new Scheduler(this.backend).tick();
     let ran = 0;
     for (
       let served = -1, queues: string[];

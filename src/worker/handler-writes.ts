@@ -66,6 +66,7 @@ export function stepHostOf(run: Run, { backend, store, clock, outage }: Runtime)
   return {
     jobId: job.id,
     jobName: job.name,
+    whyLost: () => (run.isLost ? run.abortReason : undefined),
     now: () => clock.now(),
     after: (delay) => clock.after(delay),
     pause: (waits) => run.resolve(new Pause(waits)),

@@ -80,7 +80,7 @@ export class Outcomes {
     const completion = outcome === null ? { job, meta, set: null, ending: { result: undefined } } : outcome!;
     if (isCompletion(completion)) await settle(this.#store, [completion]);
     if (!job.lane && !meta.slot) return;
-    const [keeper] = (await this.#store.read({ jobs: [slotKeeperId(job.id)] })).jobs;
+    const [keeper] = (await this.#store.read({ jobs: [slotKeeperId(job)] })).jobs;
     if (keeper) await settle(this.#store, [{ job: keeper, meta: readMeta(keeper), set: null }]);
   }
 }

@@ -154,6 +154,31 @@ describe.each(storeKinds)('limits on %s', (kind) => {
     await expect.poll(() => events).toEqual(['start 1', 'end 1', 'start 3', 'end 3']);
   });
 
+  test('a job that is cancelled and retried while its handler runs loses neither its retry nor a slot', async () => {
+    const { open, opened } = latch();
+    const signals: AbortSignal[] = [];
+    const job = defineJob({
+      name: 'pair',
+      concurrency: { max: 2 },
+      handle: (_, { signal }) => (signals.push(signal), opened),
+    });
+    const { queue, another, work, residue } = await openQueue(kind, { jobs: [job] });
+    const id = await queue.push(job);
+    const worker = another();
+    work(5, worker);
+    for (const starts of [1, 2]) {
+      await expect.poll(() => signals.length).toBe(starts);
+      await queue.cancel(id);
+      await queue.retry(id);
+      await expect.poll(() => signals.at(starts - 1)!.aborted).toBe(true);
+    }
+    open();
+    await expect.poll(() => queue.find(id)).toBeNull();
+    expect(signals).toHaveLength(3);
+    await worker.close();
+    expect(await residue()).toEqual([]);
+  });
+
   test('a slot is not lost with a machine', async () => {
     const seen: string[] = [];
     const job = defineJob({

@@ -191,6 +191,9 @@ describe.each(storeKinds)('steps on %s', (kind) => {
   test('a mistake in a step fails the job with the name of the step, past any catch', async () => {
     const mistakes: Record<string, (step: Step) => Promise<unknown>> = {
       'comes twice': (step) => step.run('x', () => 1).then(() => step.run('x', () => 2)),
+      'are raced': (step) => Promise.race([step.waitFor('x'), step.sleep('y', '1ms')]),
+      'in the middle of step': (step) =>
+        step.run('outer', () => Promise.resolve().then(() => step.sleep('x', '1s'))),
       'result.at is a Date': (step) => step.run('x', () => ({ at: new Date() })),
       'larger than maxDataSize': (step) => step.run('x', () => 'x'.repeat(2000)),
       'double: data': (step) => step.call('x', double, 'one' as never),
@@ -214,7 +217,7 @@ describe.each(storeKinds)('steps on %s', (kind) => {
         .toMatchObject({
           state: 'failed',
           attempts: 1,
-          error: { message: expect.stringMatching(new RegExp(`step 'x'.*${which}`)) },
+          error: { message: expect.stringMatching(new RegExp(`steps? 'x'.*${which}`)) },
         });
     }
   });

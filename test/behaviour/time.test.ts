@@ -171,6 +171,21 @@ describe('limits', () => {
   });
 });
 
+test('a signal that comes after its timeout is too late, even if no worker ran in between', async () => {
+  const job = defineJob({
+    name: 'job',
+    keep: '1h',
+    handle: async (_, { step }) => (await step.waitFor('go', { timeout: '1m' })) ?? 'timed out',
+  });
+  const queue = open({ jobs: [job] });
+  const id = await queue.push(job);
+  await queue.drain();
+  await queue.advance('1d');
+  await queue.signal(id, 'go');
+  await queue.drain();
+  expect(await queue.result(id)).toBe('timed out');
+});
+
 describe('the schedule', () => {
   const ticksOf = async (
     options: Parameters<typeof schedule>[2],

@@ -86,6 +86,14 @@ describe('data is plain JSON', () => {
     ['a huge graph', doubling(60), /maxDataSize/],
   ])('%s is refused', (_, data, message) => expect(push(data)).rejects.toThrow(message));
 
+  test.each([
+    v.object({ card: v.number() }),
+    v.object({ card: v.pipe(v.string(), v.email()) }),
+    type({ card: 'string.email' }),
+  ])('a refusal does not quote the data %#', (schema) =>
+    expect(push({ card: '4111-secret' }, schema)).rejects.toThrow(/^job: data.card(?!.*secret)/),
+  );
+
   test('64 levels, shared objects and undefined properties are fine', async () => {
     const shared = Object.create(null);
     for (const data of [nested(64), [shared, shared]]) await expect(push(data)).resolves.toBeTypeOf('string');
@@ -128,6 +136,11 @@ describe('data is plain JSON', () => {
       'an opaque field that moves',
       z.object({ a: z.unknown() }).transform(({ a }) => ({ b: a })),
       { a: { c: 1 } },
+    ],
+    [
+      'a part of anything',
+      z.object({ event: z.any() }).transform(({ event }) => ({ id: event.id })),
+      { event: { id: 1, type: 'x' } },
     ],
     ['a loose object', z.looseObject({}), { a: 1 }],
     [

@@ -62,7 +62,7 @@ export function addSteering(program: Command): void {
         const parents = await requestReload(backend.storeFor('reload', 'records'));
         if (parents.length === 0)
           throw new DrayqError(
-            'No drayq work is running on this store, so there is nothing to reload. Start one.',
+            'No drayq work with a parent runs on this store, so there is nothing to reload. Start one, or restart a --single worker.',
           );
         const failures = parents
           .filter(({ error }) => error)

@@ -17,8 +17,8 @@ interface Options extends Omit<Selection, 'queues'>, JsonOption {
   healthHost?: string;
 }
 
-/** npm passes on a Ctrl+C that the terminal has also sent to the whole group. */
-const SAME_KEYSTROKE = 30;
+/** A package manager that runs drayq passes on a signal that the whole group has had already. */
+const ECHO_WITHIN = process.env.npm_lifecycle_script?.includes('drayq') ? 250 : 0;
 
 export function addWork(program: Command): void {
   const workerCount = new Option('--workers <count>', 'processes, in place of the supervisors')
@@ -103,6 +103,8 @@ async function workAlone(command: Command, selection: Selection, options: Option
 
   const shift = new Shift(runtime, groups, { stopWhenEmpty: options.stopWhenEmpty, endsProcess: true });
   wasSignalled = onStopSignals(runtime.log, shift);
+  // With no parent there is nothing to reload, and whatever restarts this process brings the new code.
+  process.on('SIGHUP', () => shift.stop());
   announce(groups, unservedBy(runtime, groups), options);
   const ran = await shift.ended;
   if (options.stopWhenEmpty && options.json) print(JSON.stringify({ ran }));
@@ -113,12 +115,12 @@ async function workAlone(command: Command, selection: Selection, options: Option
 /** Gives a function that tells whether there has been one. */
 function onStopSignals(log: Logger, workers: { stop(): void; hurry(): void }): () => boolean {
   let firstAt: number | undefined;
-  const onSignal = (signal: NodeJS.Signals): void => {
+  const onSignal = (): void => {
     if (firstAt === undefined) {
       firstAt = performance.now();
       log.info('Stopping once the running jobs have finished. A second signal aborts them.');
       workers.stop();
-    } else if (signal !== 'SIGINT' || performance.now() - firstAt > SAME_KEYSTROKE) {
+    } else if (performance.now() - firstAt > ECHO_WITHIN) {
       workers.hurry();
     }
   };

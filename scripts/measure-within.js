@@ -13,7 +13,7 @@ import pg from 'pg';
 import { startServer } from '../test/support/servers.ts';
 
 const ROUNDS = 15;
-const TRANSACTIONS = 100;
+const TRANSACTIONS = 60;
 const job = defineJob({ name: 'job', data: unchecked(), handle() {} });
 const data = { orderId: 12345, email: 'ada@example.com' };
 

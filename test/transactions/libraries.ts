@@ -1,19 +1,11 @@
-// Each library behind one shape, so that one suite covers them all.
+// Each library behind one shape, so that one suite covers them all. The large ones load when first used.
 import Database from 'better-sqlite3';
 import { adaptTransaction } from 'drayq';
-import { drizzle as drizzleSqlite } from 'drizzle-orm/better-sqlite3';
-import { drizzle as drizzleMysql } from 'drizzle-orm/mysql2';
-import { drizzle as drizzlePg } from 'drizzle-orm/node-postgres';
-import { drizzle as drizzlePostgresJs } from 'drizzle-orm/postgres-js';
-import knex from 'knex';
 import { Kysely, MysqlDialect, PostgresDialect, SqliteDialect } from 'kysely';
 import mysql from 'mysql2/promise';
 import pg from 'pg';
 import postgres from 'postgres';
-import { Sequelize } from 'sequelize';
-import { DataSource } from 'typeorm';
 import { storeKinds } from '../support/stores.ts';
-import { prismaClient } from './prisma-client.ts';
 
 type Work = (tx: any) => any;
 
@@ -89,7 +81,8 @@ function overPg(url: string, adapt?: (client: any) => object) {
   return pooled(pool, () => pool.connect(), adapt);
 }
 
-function overKnex(config: knex.Knex.Config): Session {
+async function overKnex(config: object): Promise<Session> {
+  const { default: knex } = await import('knex');
   const root = knex({ useNullAsDefault: true, ...config });
   return nesting(root, () => root.destroy());
 }
@@ -119,12 +112,22 @@ function overKysely(dialect: any, database?: unknown): Session {
   };
 }
 
+async function overDrizzle(driver: string, source: unknown): Promise<Session> {
+  const entry = `drizzle-orm/${driver}`;
+  const root = (await import(entry)).drizzle(source);
+  const client = root.$client;
+  if (driver === 'better-sqlite3') return nesting(root, () => client.close(), 'transaction', client);
+  return nesting(root, () => client.end());
+}
+
 async function overTypeorm(options: any): Promise<Session> {
+  const { DataSource } = await import('typeorm');
   const root = await new DataSource(options).initialize();
   return nesting(root, () => root.destroy(), 'transaction', (root.driver as any).databaseConnection);
 }
 
-function overSequelize(url: string): Session {
+async function overSequelize(url: string): Promise<Session> {
+  const { Sequelize } = await import('sequelize');
   const root = new Sequelize(url, { logging: false });
   return {
     ...nesting(root, () => root.close()),
@@ -239,7 +242,7 @@ const all: Library[] = [
     kind: 'sqlite',
     ...announcing,
     async open(url) {
-      const session = overKnex({ client: 'better-sqlite3', connection: { filename: pathOf(url) } });
+      const session = await overKnex({ client: 'better-sqlite3', connection: { filename: pathOf(url) } });
       const { client } = session.root as any;
       const database = await client.acquireConnection();
       await client.releaseConnection(database);
@@ -264,27 +267,20 @@ const all: Library[] = [
       return overKysely(new SqliteDialect({ database }), database);
     },
   },
-  ...(
-    [
-      [{ name: 'Drizzle with pg', kind: 'postgres', showsSavepoints: true }, drizzlePg],
-      [{ name: 'Drizzle with postgres.js', kind: 'postgres' }, drizzlePostgresJs],
-      [{ name: 'Drizzle', kind: 'mysql' }, (url: string) => drizzleMysql(mysql.createPool(url))],
-      [{ name: 'Drizzle', ...synchronous }, (url: string) => drizzleSqlite(pathOf(url))],
-    ] as [Library, any][]
-  ).map(([library, drizzle]) => ({
-    ...library,
-    open(url: string) {
-      const root = drizzle(url);
-      const client = root.$client;
-      if (library.synchronous) return nesting(root, () => client.close(), 'transaction', client);
-      return nesting(root, () => client.end());
-    },
-  })),
+  {
+    name: 'Drizzle with pg',
+    kind: 'postgres',
+    showsSavepoints: true,
+    open: (url) => overDrizzle('node-postgres', url),
+  },
+  { name: 'Drizzle with postgres.js', kind: 'postgres', open: (url) => overDrizzle('postgres-js', url) },
+  { name: 'Drizzle', kind: 'mysql', open: (url) => overDrizzle('mysql2', mysql.createPool(url)) },
+  { name: 'Drizzle', ...synchronous, open: (url) => overDrizzle('better-sqlite3', pathOf(url)) },
   {
     name: 'Prisma',
     kind: 'postgres',
-    open(url) {
-      const root = prismaClient(url);
+    async open(url) {
+      const root = (await import('./prisma-client.ts')).prismaClient(url);
       return nesting(root, () => root.$disconnect(), '$transaction');
     },
   },

@@ -40,7 +40,7 @@ export class PostgresDriver implements ServerDriver {
     const spare = Object.assign(client, { release: () => void client.end().catch(ignore) }) as PoolClient;
     return client.connect().then(async () => {
       // The application may set its search path in either.
-      await pool.options.onConnect?.(spare);
+      await (pool.options.onConnect?.(spare) as unknown);
       pool.emit('connect', spare);
       return new PostgresConnection(spare, false);
     });

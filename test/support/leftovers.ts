@@ -38,6 +38,8 @@ async function keysIn(url: string, prefix: string): Promise<string[]> {
       if (type === 'hash') for (const field of await client.hkeys(key)) lines.push(`${key} ${field}`);
       else if (type === 'zset')
         for (const member of await client.zrange(key, 0, '-1')) lines.push(`${key} ${member}`);
+      else if (type === 'set')
+        for (const member of await client.smembers(key)) lines.push(`${key} ${member}`);
       else lines.push(key);
     }
     return lines;
@@ -49,10 +51,12 @@ async function keysIn(url: string, prefix: string): Promise<string[]> {
 interface Database {
   tables: string;
   query(sql: string): Promise<Record<string, string>[]>;
+  /** Any number of statements. */
+  exec(script: string): unknown;
   close(): unknown;
 }
 
-async function connect(url: string): Promise<Database> {
+export async function connect(url: string): Promise<Database> {
   if (url.startsWith('sqlite:')) {
     const Sqlite =
       process.getBuiltinModule('node:sqlite')?.DatabaseSync ?? (await import('better-sqlite3')).default;
@@ -60,6 +64,7 @@ async function connect(url: string): Promise<Database> {
     return {
       tables: `SELECT name FROM sqlite_master WHERE type = 'table'`,
       query: async (sql) => database.prepare(sql).all(),
+      exec: (script) => database.exec(script),
       close: () => database.close(),
     };
   }
@@ -70,13 +75,17 @@ async function connect(url: string): Promise<Database> {
     return {
       tables: `${tables} current_schema()`,
       query: async (sql) => (await client.query(sql)).rows,
+      exec: (script) => client.query(script),
       close: () => client.end(),
     };
   }
-  const connection = await (await import('mysql2/promise')).createConnection(url);
+  const connection = await (
+    await import('mysql2/promise')
+  ).createConnection({ uri: url, multipleStatements: true });
   return {
     tables: `${tables} database()`,
     query: async (sql) => (await connection.query(sql))[0] as Record<string, string>[],
+    exec: (script) => connection.query(script),
     close: () => connection.end(),
   };
 }

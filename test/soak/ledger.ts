@@ -1,0 +1,85 @@
+// Reads what the handlers, the producer and the faults wrote. It knows nothing of drayq's insides.
+import { readFileSync } from 'node:fs';
+
+export type Note = (event: string, fields: object) => void;
+
+/** Which fields an entry has depends on its event. */
+export interface Entry {
+  event: string;
+  line: number;
+  pid: number;
+  at: number;
+  id: string;
+  ids: string[];
+  kind: string;
+  key?: string;
+  attempt: number;
+  notBefore?: number;
+  parent?: string;
+  value?: number;
+  results?: string[];
+  from: number;
+  pids?: number[];
+}
+
+export interface Run extends Entry {
+  /** Its own last entry, or that of its process if that died under it. */
+  end: Entry;
+}
+
+/** Around a stall: a job may have been taken and not yet started, or ended and not yet written. */
+const STALL_MARGIN = 1000;
+
+export function groupBy<Item, Key>(items: Iterable<Item>, keyOf: (item: Item) => Key) {
+  const groups = new Map<Key, Item[]>();
+  for (const item of items) {
+    const key = keyOf(item);
+    if (!groups.get(key)?.push(item)) groups.set(key, [item]);
+  }
+  return groups;
+}
+
+export function readLedger(path: string) {
+  const lines = readFileSync(path, 'utf8').split('\n').slice(0, -1);
+  // A kill can cut a write short where it crosses a page, and the next entry then follows on its line.
+  const entries = lines.map((text, line): Entry => ({
+    ...JSON.parse(text.slice(text.lastIndexOf('{"event"'))),
+    line,
+  }));
+  const byEvent = groupBy(entries, ({ event }) => event);
+  const all = (event: string) => byEvent.get(event) ?? [];
+
+  const runs: Run[] = [];
+  const open = new Map<string, Run[]>();
+  const lastOf = new Map<number, Entry>();
+  for (const entry of entries) {
+    const name = `${entry.pid} ${entry.id} ${entry.attempt}`;
+    lastOf.set(entry.pid, entry);
+    if (entry.event === 'start') {
+      runs.push(entry as Run);
+      open.set(name, [...(open.get(name) ?? []), entry as Run]);
+    } else if (entry.event === 'done' || entry.event === 'threw') {
+      const run = open.get(name)?.shift();
+      if (run) run.end = entry;
+    }
+  }
+  for (const run of runs) run.end ??= lastOf.get(run.pid)!;
+
+  const runsOf = groupBy(runs, ({ id }) => id);
+  const metStall = ({ pid, at, end }: Run) =>
+    all('stall').some(
+      (stall) =>
+        (stall.pids?.includes(pid) ?? true) &&
+        at <= stall.at + STALL_MARGIN &&
+        end.at >= stall.from - STALL_MARGIN,
+    );
+  return {
+    all,
+    runs,
+    runsOf,
+    /** It ran again, and one of its runs met a freeze longer than the lease or a server that was down. */
+    mayHaveLostLease: (id: string) => runsOf.get(id)!.length > 1 && runsOf.get(id)!.some(metStall),
+  };
+}
+
+export type Ledger = ReturnType<typeof readLedger>;

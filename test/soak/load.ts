@@ -1,0 +1,88 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { Job, Queue } from 'drayq';
+import { CHILDREN } from './app/rules.js';
+import type { Note } from './ledger.ts';
+import type { Random } from './random.ts';
+
+/** The jobs of one round. A job with steps adds its children, and plain jobs fill it up. */
+const MIX = {
+  delayed: 80,
+  unique: 30,
+  capped: 40,
+  ordered: 10,
+  rated: 25,
+  stepped: 10,
+  once: 20,
+  flaky: 10,
+  doomed: 2,
+};
+export const ROUND = 1000;
+
+/** A small run is spread over this long, so that it still meets the faults. */
+const SHORTEST_RUN = 30_000;
+/** Few, because one that has lost two workers is run alone and so takes a whole worker. */
+const SLOW_JOBS = 20;
+const LONGEST_BACKLOG = 5000;
+
+export interface Producer {
+  queue: Queue;
+  jobs: Record<string, Job<object>>;
+  note: Note;
+  onProgress(share: number): void;
+}
+
+export async function pushLoad({ queue, jobs, note, onProgress }: Producer, total: number, random: Random) {
+  /** A push that was rejected may have been stored all the same. Its jobs may run, and do not have to. */
+  async function push(kind: string, send: () => Promise<string | string[]>, key?: string) {
+    const ids = [await patiently(send, () => note('rejected', { kind }))].flat();
+    note('pushed', { kind, ids, key });
+    return ids;
+  }
+  const pushMany = (kind: string, amount: number, data: { key?: string } = {}) =>
+    push(kind, () => queue.pushMany(jobs[kind], Array(amount).fill(data)), data.key);
+  const times = <Result>(length: number, call: (index: number) => Promise<Result>) =>
+    Promise.all(Array.from({ length }, (_, index) => call(index)));
+
+  const stored = new Set<string>();
+  const rounds = total / ROUND;
+  const slowBy = (round: number) => Math.ceil((SLOW_JOBS * round) / rounds);
+  for (let round = 1; round <= rounds; round++) {
+    const pace = sleep(SHORTEST_RUN / rounds);
+    const keyOf = (keys: number) => String(Math.floor(random() * keys));
+    const pushed = await Promise.all([
+      times(MIX.delayed, () => {
+        const wait = Math.ceil(random() * 3000);
+        return push('delayed', () =>
+          queue.later(`${wait}ms`, jobs.delayed, { notBefore: Date.now() + wait }),
+        );
+      }),
+      times(MIX.unique, () => pushMany('unique', 1, { key: keyOf(200) })),
+      times(4, () => pushMany('capped', MIX.capped / 4, { key: keyOf(50) })),
+      times(2, (half) => pushMany('ordered', MIX.ordered / 2, { key: `${half} ${keyOf(25)}` })),
+      pushMany('slow', slowBy(round) - slowBy(round - 1)),
+      pushMany('rated', MIX.rated, { key: keyOf(20) }),
+      ...(['stepped', 'once', 'flaky', 'doomed'] as const).map((kind) => pushMany(kind, MIX[kind])),
+    ]);
+    for (const id of pushed.flat(2)) stored.add(id);
+    const missing = round * (ROUND - MIX.stepped * CHILDREN) - stored.size;
+    for (const id of await pushMany('plain', missing)) stored.add(id);
+
+    await pace;
+    onProgress(round / rounds);
+    while (round % 4 === 0 && (await patiently(() => queue.counts())).default?.pending > LONGEST_BACKLOG)
+      await sleep(250);
+  }
+}
+
+/** Waits out an outage. Any other error ends the run. */
+export async function patiently<Result>(call: () => Promise<Result>, onRejected = () => {}) {
+  for (;;) {
+    try {
+      return await call();
+    } catch (error) {
+      if ((error as Error).name !== 'StoreUnavailableError') throw error;
+      onRejected();
+      await sleep(250);
+    }
+  }
+}

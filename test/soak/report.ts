@@ -1,0 +1,38 @@
+import { beyond, CHECKS, type Evidence } from './audit.ts';
+import { groupBy } from './ledger.ts';
+
+const EXAMPLES = 3;
+
+function tally<Item>(items: Iterable<Item>, nameOf: (item: Item) => unknown) {
+  return [...groupBy(items, nameOf)]
+    .map(([name, { length }]) => `${name} ${length}`)
+    .sort()
+    .join(', ');
+}
+
+/** Prints what happened and what the checks make of it. Answers with the checks that failed. */
+export function report(evidence: Evidence): string[] {
+  const { all, runs, runsOf, failed } = evidence;
+  const jobs = new Map([
+    ...all('pushed').flatMap(({ ids, kind }) => ids.map((id) => [id, kind] as const)),
+    ...runs.map(({ id, kind }) => [id, kind] as const),
+  ]);
+  const completions = groupBy(all('done'), ({ id }) => id);
+  const figures = {
+    jobs: `${jobs.size} (${tally(jobs.values(), (kind) => kind)})`,
+    faults: `${all('fault').length} (${tally(all('fault'), ({ kind }) => kind)})`,
+    'pushes rejected': all('rejected').length,
+    'runs cut short': runs.filter(({ id, end }) => end.id !== id || end.event === 'start').length,
+    'completed twice': [...completions.values()].filter(({ length }) => length > 1).length,
+    overlapped: [...runsOf.values()].filter((ofJob) => beyond(1, ofJob).length > 0).length,
+    failed: `${failed.size} (${tally(failed.values(), ({ job, reason }) => `${job} ${reason}`)})`,
+  };
+  for (const [name, figure] of Object.entries(figures)) console.log(`  ${name}: ${figure}`);
+
+  return Object.entries(CHECKS).flatMap(([name, check]) => {
+    const breaches = [...check(evidence)];
+    console.log(breaches.length === 0 ? `  ok    ${name}` : `  FAIL  ${name}: ${breaches.length}`);
+    for (const breach of breaches.slice(0, EXAMPLES)) console.log(`          ${breach}`);
+    return breaches.length === 0 ? [] : name;
+  });
+}

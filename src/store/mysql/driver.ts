@@ -1,4 +1,5 @@
 import type { createPool, Pool, PoolOptions } from 'mysql2';
+import { DrayqError } from '../../support/errors.js';
 import { loadDriver } from '../../support/packages.js';
 import type { Failure, ServerConnection, ServerDriver } from '../sql/server/driver.js';
 import { BorrowedConnection, MAX_IDLE, OwnConnection, type Connection } from './connection.js';
@@ -28,7 +29,7 @@ export class MysqlDriver implements ServerDriver {
   async connect(): Promise<ServerConnection> {
     const connection = await new Promise<Connection>((resolve, reject) =>
       this.#openPool().getConnection((error, opened) =>
-        error ? reject(error) : resolve(opened as Connection),
+        error ? reject(explainKeyRefusal(error)) : resolve(opened as Connection),
       ),
     );
     if (!this.#options) return new BorrowedConnection(connection);
@@ -77,6 +78,14 @@ export class MysqlDriver implements ServerDriver {
       multipleStatements: true,
     }));
   }
+}
+
+/** MySQL 8 asks for the key at a user's first login after each restart, and after a wrong password. */
+function explainKeyRefusal(error: NodeJS.ErrnoException): Error {
+  if (error.code !== 'PUBLIC_KEY_RETRIEVAL_NOT_ALLOWED') return error;
+  return new DrayqError(
+    'Cannot log in to MySQL: the password is wrong, or has to be sent encrypted. Use TLS by adding ssl-mode to the URL, or on a network that you trust, add allowPublicKeyRetrieval=true.',
+  );
 }
 
 function copy<Value extends object>(value: Value): Value {

@@ -39,6 +39,7 @@ test.each([
 describe.each(serverKinds)('%s', (kind) => {
   let server: TestServer;
   let folder: string;
+  let url: string;
 
   beforeAll(async () => {
     folder = mkdtempSync(join(tmpdir(), 'drayq-tls-'));
@@ -54,6 +55,8 @@ describe.each(serverKinds)('%s', (kind) => {
         ? ['--ssl=on', `--ssl_cert_file=${cert}`, `--ssl_key_file=${key}`]
         : [`--ssl-cert=${cert}`, `--ssl-key=${key}`];
     server = await startServer(kind, { password: PASSWORD, args });
+    // MySQL 8 takes a password only encrypted.
+    url = kind === 'mysql' ? `${server.url}?ssl-mode=REQUIRED` : server.url;
   });
 
   afterAll(async () => {
@@ -62,13 +65,16 @@ describe.each(serverKinds)('%s', (kind) => {
   });
 
   test('a wrong password, database or port is named, and the password is not', async () => {
-    const wrongPassword = await failureOf(changed(server.url, { password: 's3cret-not' }));
+    const wrongPassword = await failureOf(changed(url, { password: 's3cret-not' }));
     expect(wrongPassword.message).toMatch(
       /^Cannot log in to \w+:\/\/\w+:\*\*\*@127.*Check the user, password/,
     );
     expect(wrongPassword).not.toBeInstanceOf(StoreUnavailableError);
-    expect((await failureOf(changed(server.url, { pathname: '/absent' }))).message).toMatch(/log in.*absent/);
-    const wrongPort = await failureOf(changed(server.url, { port: `${await freePort()}` }));
+    expect((await failureOf(changed(server.url, { password: 's3cret-not' }))).message).toMatch(
+      /^Cannot log in/,
+    );
+    expect((await failureOf(changed(url, { pathname: '/absent' }))).message).toMatch(/log in.*absent/);
+    const wrongPort = await failureOf(changed(url, { port: `${await freePort()}` }));
     expect(wrongPort.message).toMatch(/^Cannot reach .*ECONNREFUSED/);
     expect(wrongPort).toBeInstanceOf(StoreUnavailableError);
   });
@@ -98,7 +104,7 @@ describe.each(serverKinds)('%s', (kind) => {
   });
 
   test('after a crash of the server, jobs are still there and wake-ups return', async () => {
-    const trial = trialOn(await freshStore(kind, server.url));
+    const trial = trialOn(await freshStore(kind, url));
     const watcher = await watching(trial.connect());
     await trial.add(job('a'));
     await server.kill();

@@ -1,4 +1,4 @@
-import type { Client, ClientConfig, Pool } from 'pg';
+import type { Client, ClientConfig, Pool, PoolClient } from 'pg';
 import { messageOf } from '../../support/errors.js';
 import { loadDriver } from '../../support/packages.js';
 import type { Failure, ServerConnection, ServerDriver } from '../sql/server/driver.js';

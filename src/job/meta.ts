@@ -14,6 +14,8 @@ export interface JobMeta {
   readonly key?: string | undefined;
   readonly expiresIn?: number | undefined;
 
+  /** The key that its first take removes, to be put back if that take does not start it. */
+  readonly keyUntilStart?: string | undefined;
   /** How often it has come back from the failed list. */
   readonly revivals?: number | undefined;
 

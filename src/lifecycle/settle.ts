@@ -70,7 +70,7 @@ async function stillValid(store: Store, transitions: readonly Transition[]): Pro
     transition,
     current: reading.job(transition.job.id),
     holder: transition.set?.key ? reading.key(transition.set.key) : () => null,
-    expected: (transition.otherwise ? transition.records! : []).map((record) => ({
+    expected: (transition.otherwise ? (transition.records ?? []) : []).map((record) => ({
       record,
       value: reading.record(record),
     })),
@@ -81,13 +81,15 @@ async function stillValid(store: Store, transitions: readonly Transition[]): Pro
   return checks.flatMap(({ transition, current, holder, expected }): Transition | [] => {
     const job = current();
     const key = transition.set?.key;
-    if (!job || holder() || (key && claimed.has(key))) return [];
-    if (key) claimed.add(key);
+    if (!job) return [];
     if (job.token === transition.job.token) {
-      const valid = expected.every(({ record, value }) => record.expect === value())
-        ? transition
-        : transition.otherwise!;
-      return { ...valid, job };
+      const hasKey = !key || (!holder() && !claimed.has(key));
+      if (key) claimed.add(key);
+      const valid =
+        hasKey && expected.every(({ record, value }) => record.expect === value())
+          ? transition
+          : transition.otherwise;
+      return valid ? { ...valid, job } : [];
     }
     // Done is done, whoever holds the job now, unless it has ended since, even if it was then retried.
     const meta = readMeta(job);

@@ -22,7 +22,7 @@ export interface Transition {
   reopens?: boolean;
   add?: readonly NewJob[] | undefined;
   records?: readonly RecordChange[] | undefined;
-  /** Takes its place if a value that `records` expects has changed. */
+  /** Takes its place if a value that `records` expects has changed, or the key that it claims is held. */
   otherwise?: Transition;
 
   /** Its limits as the worker's code has them. */

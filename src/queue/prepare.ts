@@ -121,7 +121,7 @@ function builderFor(
       queue,
       name,
       data: data.text,
-      meta: key && !key.untilTaken ? writeMeta({ ...meta, key: key.name }) : sharedMeta,
+      meta: key ? writeMeta({ ...meta, [key.untilTaken ? 'keyUntilStart' : 'key']: key.name }) : sharedMeta,
       priority,
       dueAt,
       delay,

@@ -28,8 +28,9 @@ export interface UniqueKey {
   /** A take removes the key. */
   untilTaken: boolean;
   /**
-   * With this, a duplicate replaces the holder's data, meta and times, and renews its token. The
-   * holder falls due when the duplicate would have, or this long after its own `createdAt` if sooner.
+   * With this, a duplicate replaces the holder's data and times, and renews its token. The holder falls
+   * due when the duplicate would have, or this long after its own `createdAt` if sooner. One that is
+   * parked stays so, with its `at`; any other becomes pending or delayed.
    * Only set together with `untilTaken`, on jobs without a lane.
    */
   replaceWithin?: number | undefined;
@@ -111,8 +112,10 @@ export interface JobPatch {
   meta?: string | null;
   expiresAt?: number | null;
   lane?: string | null;
-  /** A key to hold until it ends. Only in a commit, which does not apply if another job holds it. */
+  /** A key to hold. Only in a commit, which does not apply if another job holds it. */
   key?: string;
+  /** With `key`: the next take removes it. */
+  keyUntilTaken?: boolean;
 }
 
 /** Applies only while the job's token is still the one given. */

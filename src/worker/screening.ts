@@ -23,11 +23,14 @@ export function unstarted(run: Pick<Run, 'job' | 'meta' | 'limits'>, set: Patch 
   const { job, meta, limits } = run;
   // Changing its state makes the store forget that it was abandoned.
   const kept = job.abandoned ? { meta: { ...(set.meta ?? meta), lost: meta.lost ?? LEASE_LAPSED } } : {};
+  const patch: Patch = { state: 'pending', at: job.at, attempts: job.attempts - 1, ...set, ...kept };
+  const transition = { job, meta, limits, set: patch };
+  if (!meta.keyUntilStart || job.attempts > 1) return transition;
+  // A push that came since the take has the key now, and keeps it.
   return {
-    job,
-    meta,
-    limits,
-    set: { state: 'pending', at: job.at, attempts: job.attempts - 1, ...set, ...kept },
+    ...transition,
+    set: { ...patch, key: meta.keyUntilStart, keyUntilTaken: true },
+    otherwise: transition,
   };
 }
 

@@ -174,7 +174,12 @@ export class Verdicts {
     const slot = run.route!.spec.concurrency?.ordered
       ? passesBefore(run).find((lane) => !windowOf(lane))
       : undefined;
-    const cleared = { slot: undefined, lost: undefined, unreadableSince: undefined };
+    const cleared = {
+      keyUntilStart: undefined,
+      slot: undefined,
+      lost: undefined,
+      unreadableSince: undefined,
+    };
     const waitsFor = set.state === 'waiting' ? meta.waitsFor : undefined;
     const patch = { ...set, lane: slot ?? null, expiresAt: null, meta: { ...meta, ...cleared, waitsFor } };
     return { job: run.job, meta: run.meta, set: patch, limits: run.limits };

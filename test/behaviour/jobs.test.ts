@@ -331,10 +331,8 @@ describe.each(storeKinds)('jobs on %s', (kind) => {
 
   test('retry all ends even though the jobs fail again at once', async () => {
     let starts = 0;
-    const job = defineJob({
-      name: 'bad',
-      handle: () => Promise.reject(new PermanentError(`no ${++starts}`)),
-    });
+    const error = new PermanentError('no');
+    const job = defineJob({ name: 'bad', handle: () => (starts++, Promise.reject(error)) });
     const { queue, drain, work } = await openQueue(kind, { jobs: [job] });
     await queue.pushMany(
       job,

@@ -179,6 +179,32 @@ describe.each(storeKinds)('limits on %s', (kind) => {
     expect(await residue()).toEqual([]);
   });
 
+  test('a job that a limit holds back has not started, so it keeps its key and takes the latest data', async () => {
+    const { open, opened } = latch();
+    const seen: number[] = [];
+    const job = defineJob({
+      name: 'sync',
+      data: z.number(),
+      debounce: { wait: '5ms' },
+      concurrency: { max: 1 },
+      handle: (n) => (seen.push(n), opened),
+    });
+    const { queue, work, stateOf } = await openQueue(kind, { jobs: [job] });
+    work(5);
+    await queue.push(job, 1);
+    await expect.poll(() => seen).toEqual([1]);
+    const id = await queue.push(job, 2);
+    await expect.poll(() => stateOf(id)).toBe('waiting');
+    expect([await queue.push(job, 3), await queue.push(job, 4), await stateOf(id)]).toEqual([
+      id,
+      id,
+      'waiting',
+    ]);
+    open();
+    await expect.poll(() => queue.counts()).toEqual({});
+    expect(seen).toEqual([1, 4]);
+  });
+
   test('a slot is not lost with a machine', async () => {
     const seen: string[] = [];
     const job = defineJob({

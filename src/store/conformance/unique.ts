@@ -24,6 +24,18 @@ export const uniqueCases: Cases = {
     assert.deepEqual([await t.find('a'), await t.find('c'), (await t.get('b')).data], [null, null, '"b"']);
   },
 
+  async 'a key that a change gives until the next take is replaced in its lane, and goes at that take'(t) {
+    const taken = await t.start(job('a', { meta: 'own' }));
+    const set = { state: 'parked', at: 5, lane: 'lane', key: 'k', keyUntilTaken: true } as const;
+    assert.equal(await t.store.commit({ jobs: [{ job: taken, set }] }), true);
+    assert.deepEqual(await t.add(debounced('b', 60_000, { meta: 'other' })), { b: 'a' });
+    const parked = await t.get('a');
+    assert.deepEqual([parked.state, parked.at, parked.data, parked.meta], ['parked', 5, '"b"', 'own']);
+    await t.store.commit({ jobs: [{ job: parked, set: { state: 'pending', at: 5 } }] });
+    await t.takeOne();
+    assert.equal(await holder(t), null);
+  },
+
   async 'similar keys stay apart'(t) {
     assert.deepEqual(await t.add(...SIMILAR_IDS.map((id) => keyed(id, {}, id))), {});
     assert.deepEqual((await t.store.read({ keys: SIMILAR_IDS })).keys, SIMILAR_IDS);
@@ -117,7 +129,7 @@ export const uniqueCases: Cases = {
     const after = await t.get('a');
     assert.notEqual(after.token, before.token);
     const times = { state: 'delayed', at: dueAt, dueAt, expiresAt: dueAt + 5 };
-    assert.deepEqual(after, { ...before, ...times, token: after.token, data: '"b"', meta: null });
+    assert.deepEqual(after, { ...before, ...times, token: after.token, data: '"b"' });
     assert.deepEqual([await t.take(), await t.find('b')], [[], null]);
   },
 

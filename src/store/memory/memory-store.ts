@@ -148,7 +148,8 @@ export class MemoryStore implements Store {
         duplicates.set(id, holder.id);
         if (key.replaceWithin === undefined) continue;
         const times = timesOf(job, Math.min(dueAt, holder.createdAt + key.replaceWithin), now);
-        this.#jobs.update(holder, { data, meta, ...times, token: this.#newToken() });
+        const place = holder.state === 'parked' && { state: holder.state, at: holder.at };
+        this.#jobs.update(holder, { data, ...times, ...place, token: this.#newToken() });
       } else {
         if (key) this.#freeKey(key.name);
         const unheld = { attempts: 0, worker: null, leaseUntil: 0, token: this.#newToken(), createdAt: now };
@@ -206,11 +207,11 @@ export class MemoryStore implements Store {
   #change({ job, set }: JobChange): void {
     const row = this.#jobs.rows.get(job.id)!;
     if (!set) return this.#delete(row);
-    const { key, ...values } = set;
+    const { key, keyUntilTaken = false, ...values } = set;
     if (key) this.#freeKey(key);
     this.#jobs.update(row, {
       ...Object.fromEntries(Object.entries(values).filter(([, value]) => value !== undefined)),
-      ...(key && { key: { name: key, untilTaken: false } }),
+      ...(key && { key: { name: key, untilTaken: keyUntilTaken } }),
       ...(set.state && { worker: null, token: this.#newToken() }),
     });
     if (set.state && !hasEnded(row)) this.#announce(row.queue);

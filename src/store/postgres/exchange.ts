@@ -17,6 +17,8 @@ export function createExchange({ jobs, records, exchange }: Names): string {
   const firstAt = (state: number): string => `(SELECT at ${inState(state)} ${IN_ORDER.text} LIMIT 1)`;
   const nextAt = `least(${firstAt(delayed)}, ${firstAt(waiting)})`;
   const takeable = `${inState(pending)} AND lease_until <= clock`;
+  // Asked again with the jobs, or a take that stalled could see a job that is newer than a change of the record.
+  const guardHolds = `(SELECT value FROM ${records} WHERE name = guard_name) IS NOT DISTINCT FROM guard_value`;
   return `CREATE OR REPLACE FUNCTION ${exchange}(
   done text[], queues json, taker text, wanted bigint, lease bigint, guard_name text, guard_value text,
   cursor_queue text, cursor_rank integer, cursor_at bigint, cursor_id text
@@ -45,7 +47,7 @@ BEGIN
   END IF;
 
   IF guard_name IS NOT NULL THEN
-    refused := (SELECT value FROM ${records} WHERE name = guard_name) IS DISTINCT FROM guard_value;
+    refused := NOT (${guardHolds});
   END IF;
 
   FOR queue_index IN 0 .. json_array_length(queues) - 1 LOOP
@@ -72,7 +74,7 @@ BEGIN
     LOOP
       from_rank := CASE WHEN resumes THEN cursor_rank ELSE ${BEFORE_ALL_RANKS} END;
       places := ARRAY(
-        SELECT ctid ${takeable} AND (sort_rank, at, id) >= (from_rank, cursor_at, cursor_id)
+        SELECT ctid ${takeable} AND (sort_rank, at, id) >= (from_rank, cursor_at, cursor_id) AND ${guardHolds}
         ${IN_ORDER.text} LIMIT wanted FOR UPDATE SKIP LOCKED
       );
       IF cardinality(places) > 0 THEN

@@ -90,7 +90,17 @@ export function encodeChanges(changes: readonly JobChange[]): object {
   };
 }
 
-function encodePatch({ state, at, dueAt, attempts, meta, expiresAt, lane, key }: JobPatch): object {
+function encodePatch({
+  state,
+  at,
+  dueAt,
+  attempts,
+  meta,
+  expiresAt,
+  lane,
+  key,
+  keyUntilTaken,
+}: JobPatch): object {
   return {
     state,
     at: at === undefined ? undefined : encodeAt(at),
@@ -100,7 +110,7 @@ function encodePatch({ state, at, dueAt, attempts, meta, expiresAt, lane, key }:
     expiresAt: expiresAt === null ? '' : expiresAt?.toString(),
     lane: lane === null ? '' : lane,
     key,
-    keyKind: key && 'e',
+    keyKind: key && (keyUntilTaken ? 't' : 'e'),
   };
 }
 

@@ -6,9 +6,9 @@ import { chunks, forList, groupBy, inputOf, updateJobs } from './batches.js';
 import type { Dialect } from './dialect.js';
 import { findHolders, freeKeys, hasLetGo, type Holder } from './holders.js';
 import { insertable, insertJobs, sizeOfJob } from './insert.js';
-import { STATE_CODES } from './job-rows.js';
+import { STATE, STATE_CODES } from './job-rows.js';
 import type { Move } from './cursors.js';
-import { NOTHING, sql, textOf, type Program, type Sql } from './statement.js';
+import { NOTHING, raw, sql, textOf, type Program, type Sql } from './statement.js';
 
 /** A round is lost only when a key changes hands between two statements. */
 const MAX_LOST_ROUNDS = 100;
@@ -147,17 +147,19 @@ function* replace(dialect: Dialect, replacements: readonly Replacement[]): Progr
     const input = inputOf(dialect, chunk, {
       id: ['text', ({ holder }) => holder.id],
       data: ['text', ({ job }) => job.data],
-      meta: ['text', ({ job }) => job.meta],
       state: ['number', ({ holder, dueAt }) => STATE_CODES[dueAt > holder.now ? 'delayed' : 'pending']],
       rank: ['number', ({ holder, dueAt }) => (dueAt > holder.now ? 0 : 0 - holder.priority)],
       dueAt: ['number', ({ dueAt }) => dueAt],
       expiresAt: ['number', ({ holder }) => holder.expiresAt],
     });
-    const { data, meta, state, rank, dueAt, expiresAt } = input.values;
+    const { data, state, rank, dueAt, expiresAt } = input.values;
+    const unlessParked = (column: string, value: Sql): Sql =>
+      sql`${raw(column)} = CASE WHEN state = ${STATE.parked} THEN ${raw(column)} ELSE ${value} END`;
     yield updateJobs(
       dialect,
       input,
-      sql`data = ${data}, meta = ${meta}, state = ${state}, sort_rank = ${rank}, at = ${dueAt}, due_at = ${dueAt},
+      sql`${unlessParked('sort_rank', rank)}, ${unlessParked('at', dueAt)}, ${unlessParked('state', state)},
+        data = ${data}, due_at = ${dueAt},
         expires_at = ${expiresAt}, token = token + 1, worker = NULL, lease_until = 0`,
     );
   }

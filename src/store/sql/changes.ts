@@ -102,7 +102,7 @@ function fieldsOf(set: JobPatch): typeof PATCH_FIELDS {
 
 /** Patches with the same state and the same fields share a statement. */
 function shapeOf({ set }: Patch): string {
-  return (set.state ?? '') + fieldsOf(set).join();
+  return (set.state ?? '') + fieldsOf(set).join() + (set.keyUntilTaken ? '!' : '');
 }
 
 function patchJobs(dialect: Dialect, patches: readonly Patch[]): Sql {
@@ -113,7 +113,7 @@ function patchJobs(dialect: Dialect, patches: readonly Patch[]): Sql {
   const input = inputOf(dialect, patches, fields);
 
   const assignments = given.map((field) => sql`${raw(COLUMNS[field][0])} = ${input.values[field]!}`);
-  if (set.key) assignments.push(raw('until_taken = 0'));
+  if (set.key) assignments.push(raw(`until_taken = ${set.keyUntilTaken ? 1 : 0}`));
   if (set.state) {
     const code = STATE_CODES[set.state];
     const rank = set.state === 'pending' ? '0 - priority' : '0';

@@ -1,5 +1,6 @@
 import type { Exchanged, Take } from '../contract.js';
 import { NEVER, type TakenJob } from '../jobs.js';
+import type { RecordRef } from '../records.js';
 import { chunks, forList } from './batches.js';
 import type { Cursor } from './cursors.js';
 import type { Dialect } from './dialect.js';
@@ -95,9 +96,7 @@ interface Outlook {
 /** Reads the clock, the `onlyIf` record and the head of every queue, in one statement. */
 export function* look(dialect: Dialect, take: Take | null, cursor: Cursor | null): Program<Outlook> {
   const now = dialect.now();
-  const guard = take?.onlyIf
-    ? sql`(SELECT value FROM ${dialect.recordsBy.name} WHERE name = ${nameOf(take.onlyIf)})`
-    : null;
+  const guard = take?.onlyIf ? guardOf(dialect, take.onlyIf) : null;
   const heads: Head[] = [];
   let row: Row | undefined;
   for (const queues of chunks(take?.queues ?? [], QUEUES_PER_LOOK)) {
@@ -115,6 +114,10 @@ export function* look(dialect: Dialect, take: Take | null, cursor: Cursor | null
   }
   row ??= (yield sql`SELECT ${now} AS clock, ${guard} AS guard`)[0]!;
   return { now: Number(row[0]), guard: textOrNull(row[1]), heads };
+}
+
+function guardOf(dialect: Dialect, record: RecordRef): Sql {
+  return sql`(SELECT value FROM ${dialect.recordsBy.name} WHERE name = ${nameOf(record)})`;
 }
 
 function nextTimes(dialect: Dialect, queue: string, index: number): Sql {
@@ -150,13 +153,18 @@ function* promote(dialect: Dialect, queue: string, now: number): Program<number>
 
 function* takeFrom(
   dialect: Dialect,
-  { worker, limit, lease }: Take,
+  { worker, limit, lease, onlyIf }: Take,
   queue: string,
   range: Sql,
   now: number,
   jobs: TakenJob[],
 ): Program<void> {
-  const rows = yield sql`SELECT ${raw(TAKEN_COLUMNS)} ${takeable(dialect, queue, now)} ${range}
+  // Beside other writers the record is asked again, or a take that stalled could see a job that is newer than its change.
+  const stillSo =
+    onlyIf && dialect.locks
+      ? sql`AND ${guardOf(dialect, onlyIf)} ${onlyIf.value === null ? raw('IS NULL') : sql`= ${onlyIf.value}`}`
+      : NOTHING;
+  const rows = yield sql`SELECT ${raw(TAKEN_COLUMNS)} ${takeable(dialect, queue, now)} ${range} ${stillSo}
     ${IN_ORDER} ${dialect.limit(limit - jobs.length)} ${dialect.locks?.skipping ?? NOTHING}`;
   const ids = rows.map((row) => {
     const job = toTakenJob(row, worker);

@@ -19,11 +19,13 @@ end
 
 local function replace(holder, run, dueAt, content, data)
   removeFromIndexes(holder)
+  local parkedAt = holder.state == 'parked' and holder.at
   setTimes(holder, run, math.min(dueAt, holder.createdAt + run.replaceWithin))
+  if parkedAt then holder.state, holder.at = 'parked', parkedAt end
   holder.token, holder.dataPlace = input.token, run.dataPlace
   addToIndexes(holder, { holder.id })
-  local name = string.match(contentOf(holder), '^%Z*')
-  gather('HSET', JOBS, holder.id, encodeHeader(holder) .. name .. sub(content, (string.find(content, '%z'))))
+  local nameAndMeta = string.match(contentOf(holder), '^%Z*%z%Z*%z')
+  gather('HSET', JOBS, holder.id, encodeHeader(holder) .. nameAndMeta .. sub(content, string.match(content, '^%Z*%z%Z*%z()')))
   if data then storeData(holder.id, data) else gather('HDEL', base .. 'data', holder.id) end
   flush()
   announce(holder.queue)

@@ -39,9 +39,10 @@ export function* counts(
     ? yield sql`SELECT rowid FROM ${dialect.jobs} WHERE rowid >= ${from} ORDER BY rowid LIMIT 1 OFFSET 10000`
     : [];
   const slice = sql`NOT INDEXED WHERE rowid >= ${from} AND rowid < ${Number(next?.[0] ?? Number.MAX_SAFE_INTEGER)}`;
+  // Along the table: the order index lacks the worker, and would cost a look-up for each row.
   const rows = yield sql`SELECT queue, state, COUNT(*) AS jobs, COUNT(worker) AS held,
       COUNT(CASE WHEN state = ${STATE.delayed} AND at <= ${dialect.now()} THEN 1 END) AS due
-    FROM ${dialect.jobs} ${isSliced ? slice : NOTHING} GROUP BY queue, state`;
+    FROM ${dialect.jobsBy.id} ${isSliced ? slice : NOTHING} GROUP BY queue, state`;
   for (const [queue, state, jobs, held, due] of rows) {
     const count = byQueue.get(textOf(queue)) ?? noJobs();
     count[stateOf(state, false)] += Number(jobs) - Number(held) - Number(due);

@@ -66,8 +66,15 @@ export function readLedger(path: string) {
   for (const run of runs) run.end ??= lastOf.get(run.pid)!;
 
   const runsOf = groupBy(runs, ({ id }) => id);
+  // On SQLite a process that is frozen inside a write keeps all the others from the store.
+  const stalls = all('stall').map((stall) => {
+    const othersWorked = runs.some(
+      ({ at }) => at > stall.from + STALL_MARGIN && at < stall.at - STALL_MARGIN,
+    );
+    return othersWorked ? stall : { ...stall, pids: undefined };
+  });
   const metStall = ({ pid, at, end }: Run) =>
-    all('stall').some(
+    stalls.some(
       (stall) =>
         (stall.pids?.includes(pid) ?? true) &&
         at <= stall.at + STALL_MARGIN &&

@@ -16,11 +16,11 @@ export const SABOTAGES: Record<string, { check: Check; edits: [string, string][]
   'extra-try': {
     check: 'tries',
     edits: [
-      ['if (attempt2 >= tries ||', 'if (attempt2 > tries ||'],
+      ['>= tries || thrown', '> tries || thrown'],
       ['if (started >= tries ||', 'if (started > tries ||'],
     ],
   },
-  'short-sleep': { check: 'early', edits: [['if (step.until > host.now())', 'if (false)']] },
+  'short-sleep': { check: 'early', edits: [['.until > host.now()) return', '.until < 0) return']] },
   'extra-slot': { check: 'limits', edits: [['max: concurrency.max }', 'max: concurrency.max + 1 }']] },
   'short-window': { check: 'limits', edits: [['per: rateLimit.per', 'per: rateLimit.per / 2']] },
   'no-renewal': { check: 'overlap', edits: [['lease: this.#lease, jobs', 'lease: 1, jobs']] },

@@ -13,5 +13,7 @@ await serve(async (trial: Trial & { count: number }) => {
     await sleep(15 + ((n * 17) % 40));
     await contender.push({ n, text: String(now()).padEnd(text.length) });
   }
+  // A contender may wake its workers just after the push has resolved.
+  await sleep(100);
   return {};
 });

@@ -45,10 +45,15 @@ export interface JobMeta {
 
 const NO_META: JobMeta = Object.freeze({});
 
+// Jobs that were pushed together mostly have the same.
+let last = { text: '', meta: NO_META };
+
 export function readMeta(job: { meta: string | null }): JobMeta {
   if (job.meta === null) return NO_META;
   try {
-    return (JSON.parse(job.meta) as JobMeta | null) ?? NO_META;
+    if (job.meta !== last.text)
+      last = { text: job.meta, meta: (JSON.parse(job.meta) as JobMeta | null) ?? NO_META };
+    return last.meta;
   } catch {
     // One damaged row must not stop a worker.
     return NO_META;

@@ -58,6 +58,7 @@ export class Reading {
 /** Gathers what several parts want written into one commit. */
 export class Draft {
   readonly add: NewJob[] = [];
+  isRepeatable = false;
   readonly #records: RecordChange[] = [];
   readonly #jobs = new Map<string, JobChange>();
 
@@ -76,7 +77,12 @@ export class Draft {
 
   async commit(store: Store): Promise<boolean> {
     if (this.add.length + this.#jobs.size + this.#records.length === 0) return true;
-    return store.commit({ add: this.add, jobs: [...this.#jobs.values()], records: this.#records });
+    return store.commit({
+      add: this.add,
+      jobs: [...this.#jobs.values()],
+      records: this.#records,
+      isRepeatable: this.isRepeatable,
+    });
   }
 }
 

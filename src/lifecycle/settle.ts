@@ -1,5 +1,5 @@
 import { readMeta } from '../job/meta.js';
-import { planGates, type Grant } from '../limits/gates.js';
+import { planGates, type LimitNews } from '../limits/gates.js';
 import { planFanIn } from '../steps/fan-in.js';
 import type { Store } from '../store/contract.js';
 import { hasEnded } from '../store/jobs.js';
@@ -9,6 +9,11 @@ import { isCompletion, toJobPatch, type Transition } from './transition.js';
 /** After this many conflicts a batch is halved, so that one contested job does not hold up the rest. */
 const CONFLICTS_BEFORE_SPLIT = 3;
 
+export interface SettleOptions extends LimitNews {
+  /** A worker's moves are: undone, they would only be made again. */
+  isRepeatable?: boolean | undefined;
+}
+
 /**
  * Applies transitions together with what follows from them for limits and parents. Answers with those
  * that applied: one whose job has moved on since it was seen is dropped. Safe to repeat after an error.
@@ -16,26 +21,27 @@ const CONFLICTS_BEFORE_SPLIT = 3;
 export async function settle(
   store: Store,
   transitions: readonly Transition[],
-  grants: readonly Grant[] = [],
+  options: SettleOptions = {},
 ): Promise<Transition[]> {
   // A child's ending writes to its parent, so the parent's own move has to come first.
-  const ids = new Set(transitions.map(({ job }) => job.id));
+  const ids = new Set<string>();
+  for (const { job, meta } of transitions) if (meta.hasSteps) ids.add(job.id);
   const comesLater = ({ meta }: Transition): boolean => meta.parent !== undefined && ids.has(meta.parent.id);
   if (transitions.some(comesLater)) {
     return inTurn(
       store,
       transitions.filter((each) => !comesLater(each)),
       transitions.filter(comesLater),
-      grants,
+      options,
     );
   }
 
   let batch = [...transitions];
-  for (let conflicts = 1; !(await tryPlan(store, planOf(batch, grants))); conflicts++) {
+  for (let conflicts = 1; !(await tryPlan(store, planOf(batch, options))); conflicts++) {
     batch = await stillValid(store, batch);
     await stepAside(conflicts);
     if (conflicts >= CONFLICTS_BEFORE_SPLIT && batch.length > 1) {
-      return inTurn(store, batch.splice(0, batch.length >> 1), batch, grants);
+      return inTurn(store, batch.splice(0, batch.length >> 1), batch, options);
     }
   }
   return batch;
@@ -45,19 +51,23 @@ async function inTurn(
   store: Store,
   first: Transition[],
   second: Transition[],
-  grants: readonly Grant[],
+  options: SettleOptions,
 ): Promise<Transition[]> {
-  return [...(await settle(store, first, grants)), ...(await settle(store, second))];
+  return [
+    ...(await settle(store, first, options)),
+    ...(await settle(store, second, { isRepeatable: options.isRepeatable })),
+  ];
 }
 
-function planOf(transitions: readonly Transition[], grants: readonly Grant[]): Plan<void> {
+function planOf(transitions: readonly Transition[], options: SettleOptions): Plan<void> {
   return (reading) => {
-    const consequences = [planGates(transitions, grants, reading), planFanIn(transitions, reading)];
+    const consequences = [planGates(transitions, options, reading), planFanIn(transitions, reading)];
     return (draft) => {
-      for (const { job, set, add = [], records = [] } of transitions) {
+      draft.isRepeatable = options.isRepeatable ?? false;
+      for (const { job, set, add, records } of transitions) {
         draft.change(job, toJobPatch(set));
-        for (const added of add) draft.add.push(added);
-        for (const record of records) draft.write(record);
+        if (add) draft.add.push(...add);
+        records?.forEach((record) => draft.write(record));
       }
       for (const apply of consequences) apply(draft);
     };

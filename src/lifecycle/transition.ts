@@ -1,6 +1,6 @@
 import type { Failure } from '../job/errors.js';
 import { writeMeta, type JobMeta } from '../job/meta.js';
-import type { Limits, Rule } from '../limits/rules.js';
+import type { Limits } from '../limits/rules.js';
 import type { JobPatch, NewJob, StoredJob } from '../store/jobs.js';
 import type { RecordChange } from '../store/records.js';
 
@@ -27,8 +27,7 @@ export interface Transition {
 
   /** Its limits as the worker's code has them. */
   limits?: Limits | undefined;
-  /** Lanes to look at. */
-  noticed?: readonly Rule[];
+
   /** Holds back a rate limit's whole key. */
   hold?: { lane: string; until: number } | undefined;
   /** The lane whose pass a job in `add` takes over. */
@@ -41,18 +40,8 @@ export function isCompletion({ ending }: Transition): boolean {
 
 /** It touches nothing but its own job, so it can ride in an exchange. */
 export function standsAlone(transition: Transition): boolean {
-  const { job, meta, set, add, records, noticed, hold } = transition;
-  return !(
-    job.lane ||
-    set?.lane ||
-    set?.key ||
-    meta.slot ||
-    meta.parent ||
-    add ||
-    records ||
-    noticed ||
-    hold
-  );
+  const { job, meta, set, add, records, hold } = transition;
+  return !(job.lane || set?.lane || set?.key || meta.slot || meta.parent || add || records || hold);
 }
 
 export function toJobPatch(set: Patch | null): JobPatch | null {

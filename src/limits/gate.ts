@@ -89,10 +89,11 @@ export class Gate {
     // Handing a pass straight on changes nothing that another worker could rely on.
     const hasNews = this.joining.length > 0 || (this.noticed !== undefined && line.length > 0);
     const isSame = out === (saved?.out ?? 0) && (!saved || (saved.max === max && saved.per === per));
-    const value = out === 0 ? null : JSON.stringify({ max, per, out, turn: newId() } satisfies Saved);
+    const value = (): string | null =>
+      out === 0 ? null : JSON.stringify({ max, per, out, turn: newId() } satisfies Saved);
     return {
       released,
-      record: isSame && !hasNews ? undefined : { ...gateRecord(this.lane), expect: stored, value },
+      record: isSame && !hasNews ? undefined : { ...gateRecord(this.lane), expect: stored, value: value() },
       unfinished: !readAll && released.length === line.length && out < width ? rule : undefined,
     };
   }

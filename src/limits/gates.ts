@@ -4,35 +4,44 @@ import { Gate, gateRecord } from './gate.js';
 import { RateWindow, windowRecord } from './rate-window.js';
 import { noticesFor, windowOf, type Rule } from './rules.js';
 
-/** Starts that have happened under a grant. */
+/** Leave for some starts under a rate limit. */
 export interface Grant {
   id: string;
   lane: string;
 }
 
+/** What limits have to hear of beside the moves of jobs. */
+export interface LimitNews {
+  /** Grants whose jobs had started by that time. */
+  starts?: readonly (Grant & { by: number })[] | undefined;
+  /** Lanes that pushes have added to. */
+  noticed?: readonly Rule[] | undefined;
+}
+
 /** What a batch of transitions means for limits: passes come back, jobs join lanes, others are let out. */
 export function planGates(
   transitions: readonly Transition[],
-  grants: readonly Grant[],
+  { starts = [], noticed = [] }: LimitNews,
   reading: Reading,
 ): (draft: Draft) => void {
   const gates = new Map<string, Gate>();
   const gateOf = (lane: string): Gate => gates.get(lane) ?? gates.set(lane, new Gate(lane)).get(lane)!;
 
+  for (const rule of noticed) gateOf(rule.lane).noticed = rule;
   for (const transition of transitions) {
-    const { job, set, limits, noticed = [], handsOn } = transition;
+    const { job, meta, set, limits, handsOn } = transition;
+    if (!job.lane && !meta.slot && !set?.lane) continue;
     const kept = passesAfter(transition);
     for (const lane of passesBefore(transition))
       if (lane !== handsOn && !kept.includes(lane)) gateOf(lane).returnedPasses++;
     if (set?.state === 'parked' && set.lane) gateOf(set.lane).joining.push({ ...job, at: set.at ?? job.at });
-    for (const rule of noticed) gateOf(rule.lane).noticed = rule;
     for (const rule of [limits?.concurrency, limits?.rate])
       if (rule && gates.has(rule.lane)) gateOf(rule.lane).rule = rule;
   }
   for (const { job } of transitions) if (job.state === 'parked') gates.get(job.lane!)?.leaving.add(job.id);
 
   const holds = transitions.flatMap(({ hold }) => hold ?? []);
-  const lanes = [...gates.keys(), ...[...grants, ...holds].map(({ lane }) => lane)];
+  const lanes = [...gates.keys(), ...[...starts, ...holds].map(({ lane }) => lane)];
   const windowReads = [...new Set(lanes.flatMap((lane) => windowOf(lane) ?? []))].map((name) => ({
     name,
     stored: reading.record(windowRecord(name)),
@@ -47,7 +56,7 @@ export function planGates(
     const windows = new Map<string | undefined, RateWindow>(
       windowReads.map(({ name, stored }) => [name, new RateWindow(name, stored(), reading.now)]),
     );
-    for (const { id, lane } of grants) windows.get(windowOf(lane))!.confirm(id);
+    for (const { id, lane, by } of starts) windows.get(windowOf(lane))!.confirm(id, by);
     for (const { lane, until } of holds) windows.get(windowOf(lane))!.hold(until);
 
     const unfinished: Rule[] = [];

@@ -61,9 +61,9 @@ export class RateWindow {
     return (this.#changed = true);
   }
 
-  /** The grant's starts have happened by now. */
-  confirm(id: string): void {
-    if (this.#saved.grants[id]) this.#settleGrant(id, this.#now);
+  /** The grant's starts had happened by that time. */
+  confirm(id: string, by: number): void {
+    if (this.#saved.grants[id]) this.#settleGrant(id, Math.min(by, this.#now));
   }
 
   hold(until: number): void {

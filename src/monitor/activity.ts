@@ -45,6 +45,7 @@ export function saveActivity(store: Store, activities: ActivityByQueue, now: num
   return commitPlan(store, (reading) => {
     const stored = reading.record(minuteRecord(minute));
     return (draft) => {
+      draft.isRepeatable = true;
       const value = JSON.stringify([...addActivity(parse(stored()), activities)]);
       draft.write({
         ...minuteRecord(minute),

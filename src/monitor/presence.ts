@@ -29,6 +29,7 @@ export async function announceWorker(store: Store, worker: WorkerInfo): Promise<
   const value = JSON.stringify(worker);
   await store.commit({
     records: [{ group: GROUP, key: worker.id, value, expiresAt: worker.seenAt + MISSED_AFTER }],
+    isRepeatable: true,
   });
 }
 

@@ -1,5 +1,6 @@
 import { setImmediate } from 'node:timers';
 import type { Store } from '../store/contract.js';
+import { deferred, type Deferred } from '../support/async.js';
 import { StoreUnavailableError } from '../support/errors.js';
 import { withNotices, type PreparedJob } from './prepare.js';
 import type { Destination } from './pusher.js';
@@ -13,12 +14,16 @@ interface Waiting {
 /** A write takes no further pushes once it has this much data. */
 const WRITE_LENGTH = 4 * 2 ** 20;
 const JOB_OVERHEAD = 200;
+const WORTH_SHARING = 32;
 
 /** Pushes made in the same turn, or while a write is in flight, share the next write. No timer is involved. */
 export class SharedWrites implements Destination {
   readonly #store: () => Store;
   #waiting: Waiting[] = [];
-  #writing: Promise<void> | undefined;
+  #inFlight = 0;
+  #mostInFlight = 1;
+  #isScheduled = false;
+  #idle: Deferred | undefined;
 
   constructor(store: () => Store) {
     this.#store = store;
@@ -42,7 +47,7 @@ export class SharedWrites implements Destination {
 
   /** Resolves once every push made so far has been answered. */
   async flush(): Promise<void> {
-    while (this.#writing) await this.#writing;
+    while (this.#waiting.length + this.#inFlight > 0) await (this.#idle ??= deferred()).promise;
   }
 
   #enqueue(push: Waiting): void {
@@ -51,20 +56,31 @@ export class SharedWrites implements Destination {
   }
 
   #schedule(): void {
-    this.#writing ??= new Promise((written) => {
-      setImmediate(() => {
-        void this.#write(this.#nextBatch()).then(() => {
-          this.#writing = undefined;
-          if (this.#waiting.length > 0) this.#schedule();
-          written();
-        });
-      });
-    });
+    if (this.#isScheduled || this.#inFlight >= this.#mostInFlight) return;
+    this.#isScheduled = true;
+    setImmediate(this.#send);
   }
 
-  #nextBatch(): Waiting[] {
+  readonly #send = (): void => {
+    this.#isScheduled = false;
+    while (this.#waiting.length > 0 && this.#inFlight < this.#mostInFlight) {
+      // With two halves under way, the server works on one while this process prepares the other.
+      const shares = this.#waiting.length >= WORTH_SHARING ? this.#mostInFlight - this.#inFlight : 1;
+      this.#inFlight++;
+      void this.#write(this.#nextBatch(this.#waiting.length / shares)).then(this.#written);
+    }
+  };
+
+  readonly #written = (): void => {
+    this.#inFlight--;
+    if (this.#waiting.length > 0) return this.#schedule();
+    this.#idle?.resolve();
+    this.#idle = undefined;
+  };
+
+  #nextBatch(most: number): Waiting[] {
     let pushes = 0;
-    for (let length = 0; pushes < this.#waiting.length && length < WRITE_LENGTH; pushes++) {
+    for (let length = 0; pushes < most && length < WRITE_LENGTH; pushes++) {
       for (const job of this.#waiting[pushes]!.jobs) length += job.data.length + JOB_OVERHEAD;
     }
     return this.#waiting.splice(0, pushes);
@@ -74,7 +90,9 @@ export class SharedWrites implements Destination {
     try {
       const jobs: PreparedJob[] = [];
       for (const push of batch) for (const job of push.jobs) jobs.push(job);
-      const duplicates = await this.#store().add(withNotices(jobs));
+      const store = this.#store();
+      const duplicates = await store.add(withNotices(jobs));
+      if (store.isPipelined) this.#mostInFlight = 2;
       for (const push of batch) push.resolve(duplicates);
     } catch (error) {
       if (error instanceof StoreUnavailableError) {

@@ -7,18 +7,27 @@ import { closedRecord, endingsRecord, tallyRecord, type Tally } from './records.
 
 const PAGE_LENGTH = 256 * 1024;
 
+interface Family {
+  id: string;
+  step: string;
+  children: Transition[];
+}
+
 /**
  * Reports children to their parents: one page of endings and one change of the tally for each step
  * in the batch. It is part of the step that ends the children, so each is counted exactly once.
  */
 export function planFanIn(transitions: readonly Transition[], reading: Reading): (draft: Draft) => void {
-  const families = new Map<string, { id: string; step: string; children: Transition[] }>();
+  const families = new Map<string, Family>();
+  let family: Family | undefined;
   for (const transition of transitions) {
     const { parent } = transition.meta;
     if (!parent || !(transition.ending || transition.reopens)) continue;
-    const name = parent.id + parent.step;
-    if (!families.has(name)) families.set(name, { ...parent, children: [] });
-    families.get(name)!.children.push(transition);
+    if (family?.id !== parent.id || family.step !== parent.step) {
+      const name = parent.id + parent.step;
+      families.set(name, (family = families.get(name) ?? { ...parent, children: [] }));
+    }
+    family.children.push(transition);
   }
   const reads = [...families.values()].map((family) => ({
     ...family,

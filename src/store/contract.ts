@@ -73,6 +73,8 @@ export interface Commit {
   jobs?: readonly JobChange[];
   /** Writing to a job's group requires that the job exists, and is not one that this commit deletes or adds. */
   records?: readonly RecordChange[];
+  /** Like an exchange, it need not be synced to disk: were a power cut to undo it, work would only be repeated. */
+  isRepeatable?: boolean;
 }
 
 export interface Read {
@@ -122,6 +124,9 @@ export interface Store {
   /** For messages, with no password in it. */
   readonly description: string;
   readonly capabilities: readonly Capability[];
+
+  /** Calls are applied in the order made, so a second `add` may be sent while the first is under way. */
+  readonly isPipelined?: boolean;
 
   /** Called before first use. */
   configure?(settings: StoreSettings): void;

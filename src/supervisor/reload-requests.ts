@@ -50,7 +50,10 @@ export class ReloadListener {
         seenAt: now,
         ...answer,
       } satisfies ParentState);
-      await this.#store.commit({ records: [{ ...this.#record, value, expiresAt: now + MISSED_AFTER }] });
+      await this.#store.commit({
+        records: [{ ...this.#record, value, expiresAt: now + MISSED_AFTER }],
+        isRepeatable: true,
+      });
       if (answer === this.#answer) this.#announcedAt = now;
     }
     return this.#heard === this.#answer.answered ? LISTEN_EVERY : LISTEN_EVERY / 10;

@@ -32,7 +32,9 @@ export function progressOf(run: Run, { backend, store, outage }: Runtime): JobCo
     return (next ??= inOrder(run, async () => {
       next = undefined;
       const records = [{ ...progressRecord(run.job.id), value: latest }];
-      await store.commit({ jobs: [{ job: run.job, set: {} }], records }).catch(outage.report);
+      await store
+        .commit({ jobs: [{ job: run.job, set: {} }], records, isRepeatable: true })
+        .catch(outage.report);
     }));
   };
 }
@@ -56,9 +58,9 @@ export function stepHostOf(run: Run, { backend, store, clock, outage }: Runtime)
   }
 
   /** A commit that was repeated after a lost reply is refused for what it has itself written. */
-  async function commitOnce(commit: Required<Commit>): Promise<boolean> {
+  async function commitOnce(commit: Commit): Promise<boolean> {
     if (await patiently(() => store.commit(commit))) return true;
-    const step = commit.records[0]!;
+    const step = commit.records![0]!;
     const { jobs, records } = await patiently(() => store.read({ jobs: [job.id], records: [step] }));
     return jobs[0]?.token === job.token && records[0] === step.value;
   }

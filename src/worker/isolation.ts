@@ -8,19 +8,19 @@ const PATIENCE = 30_000;
  * it gets its last try, and any past its second, alone: only the one at fault can use them all up.
  */
 export class Isolation {
-  #isOn = false;
+  isOn = false;
 
   /** How many jobs may be taken, out of those that there is room for. */
   room(free: number, running: Iterable<Run>, now: () => number): number {
-    if (!this.#isOn) return free;
+    if (!this.isOn) return free;
     for (const { startedAt } of running) if (startedAt === 0 || now() - startedAt < PATIENCE) return 0;
     return Math.min(free, 1);
   }
 
   /** Called for each take. Answers whether its suspects may start. */
   admits(runs: readonly Run[], othersRunning: number): boolean {
-    const wasOn = this.#isOn;
-    this.#isOn = runs.some(isSuspect);
+    const wasOn = this.isOn;
+    this.isOn = runs.some(isSuspect);
     return runs.length === 1 && (wasOn || othersRunning === 0);
   }
 }

@@ -1,10 +1,7 @@
-import { settle } from '../lifecycle/settle.js';
-import { isCompletion, standsAlone, toJobPatch, type Transition } from '../lifecycle/transition.js';
-import type { Grant } from '../limits/gates.js';
-import { slotKeeperId } from '../queue/cancel.js';
-import { readMeta } from '../job/meta.js';
-import type { Exchange, Store } from '../store/contract.js';
+import { standsAlone, toJobPatch } from '../lifecycle/transition.js';
+import type { Exchange } from '../store/contract.js';
 import type { JobChange, JobRef } from '../store/jobs.js';
+import type { Entangled } from './entangled.js';
 import type { Run } from './run.js';
 
 export interface Batch extends Omit<Exchange, 'take'> {
@@ -13,74 +10,45 @@ export interface Batch extends Omit<Exchange, 'take'> {
 
 /** What a worker has yet to tell the store. Nothing is let go until the store has it. */
 export class Outcomes {
-  readonly #store: Store;
-  #ended: Run[] = [];
-  /** Started under a rate limit, whose pass they still hold. */
-  #admitted: Run[] = [];
-  #grants: Grant[] = [];
+  readonly entangled: Entangled;
+  readonly #ended: Run[] = [];
 
-  constructor(store: Store) {
-    this.#store = store;
+  constructor(entangled: Entangled) {
+    this.entangled = entangled;
   }
 
-  get isEmpty(): boolean {
-    return this.#ended.length === 0 && this.#grants.length === 0;
+  /** There is something for the next round to write. */
+  get areWaiting(): boolean {
+    return this.#ended.length > 0 || this.entangled.isWaiting;
+  }
+
+  get areWritten(): boolean {
+    return this.#ended.length === 0 && this.entangled.size === 0;
   }
 
   add(run: Run): void {
-    this.#ended.push(run);
+    if (run.isLost || (run.outcome && !standsAlone(run.outcome))) this.entangled.add(run);
+    else this.#ended.push(run);
   }
 
-  confirm(runs: readonly Run[], grants: readonly Grant[]): void {
-    this.#admitted = this.#admitted.concat(runs);
-    this.#grants = this.#grants.concat(grants);
-  }
-
-  /** Writes those that affect other jobs, and gives the rest for an exchange to write along with its take. */
-  async prepare(): Promise<Batch> {
-    const runs = this.#ended.slice();
-    const done: JobRef[] = [];
-    const changes: JobChange[] = [];
-    const entangled: Run[] = [];
-    const lost: Run[] = [];
-    for (const run of runs) {
+  /** Those that touch only their own job, for an exchange to write along with its take. */
+  batch(): Batch {
+    const batch = { runs: [] as Run[], done: [] as JobRef[], changes: [] as JobChange[] };
+    for (const run of this.#ended) {
       const { job, outcome } = run;
-      if (run.isLost) lost.push(run);
-      else if (!outcome) done.push(job);
-      else if (standsAlone(outcome)) changes.push({ job, set: toJobPatch(outcome.set) });
-      else entangled.push(run);
+      if (run.isLost) {
+        this.entangled.add(run);
+        continue;
+      }
+      batch.runs.push(run);
+      if (outcome) batch.changes.push({ job, set: toJobPatch(outcome.set) });
+      else batch.done.push(job);
     }
-    if (entangled.length > 0 || this.#grants.length > 0) {
-      const applied = new Set(
-        (await this.#settle(entangled.map((run) => run.outcome!))).map(({ job }) => job.id),
-      );
-      for (const run of entangled) if (!applied.has(run.job.id)) lost.push(run);
-    }
-    for (const run of lost) await this.#settleLost(run);
-    return { runs, done, changes };
+    if (batch.runs.length < this.#ended.length) this.#ended.splice(0, Infinity, ...batch.runs);
+    return batch;
   }
 
   written({ runs }: Batch): void {
     this.#ended.splice(0, runs.length);
-  }
-
-  async #settle(transitions: readonly Transition[]): Promise<Transition[]> {
-    const ending = new Set(this.#admitted.length > 0 ? transitions.map(({ job }) => job.id) : []);
-    const running = this.#admitted.filter(({ job, isLost }) => !isLost && !ending.has(job.id));
-    const passesBack = running.map(({ job, meta, limits }) => ({ job, meta, limits, set: { lane: null } }));
-    const applied = await settle(this.#store, [...transitions, ...passesBack], this.#grants);
-    for (const { job } of running) job.lane = null;
-    this.#admitted = [];
-    this.#grants = [];
-    return applied;
-  }
-
-  /** Only a completion still counts. If the job was cancelled, its slot has been waiting for this moment. */
-  async #settleLost({ job, meta, outcome }: Run): Promise<void> {
-    const completion = outcome === null ? { job, meta, set: null, ending: { result: undefined } } : outcome!;
-    if (isCompletion(completion)) await settle(this.#store, [completion]);
-    if (!job.lane && !meta.slot) return;
-    const [keeper] = (await this.#store.read({ jobs: [slotKeeperId(job)] })).jobs;
-    if (keeper) await settle(this.#store, [{ job: keeper, meta: readMeta(keeper), set: null }]);
   }
 }

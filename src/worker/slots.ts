@@ -52,13 +52,20 @@ export class Slots {
     return this.#isolation.room(free, this.running, this.#now);
   }
 
+  get isIsolating(): boolean {
+    return this.#isolation.isOn;
+  }
+
   get awaitsRate(): boolean {
     return this.#awaitingRate.length > 0;
   }
 
   /** `now` is the time of the take. */
   fill(runs: readonly Run[], now: number): void {
-    const admitsSuspects = this.#isolation.admits(runs, this.running.size);
+    const admitsSuspects = this.#isolation.admits(
+      runs,
+      this.running.size + this.#options.outcomes.entangled.size,
+    );
     for (const run of runs) {
       this.running.add(run);
       const instead = !admitsSuspects && isSuspect(run) ? unstarted(run) : this.#screening.check(run, now);
@@ -84,7 +91,7 @@ export class Slots {
       if (at === null) this.#start(run);
       else this.#finish(run, unstarted(run, { state: 'waiting', at }));
     }
-    this.#options.outcomes.confirm(
+    this.#options.outcomes.entangled.confirm(
       runs.filter((_, index) => retryAt[index] === null),
       grants,
     );

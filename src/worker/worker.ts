@@ -5,6 +5,7 @@ import type { Take } from '../store/contract.js';
 import { Bell } from '../support/async.js';
 import { newId } from '../support/ids.js';
 import { pauseAfter } from '../support/repeat.js';
+import { Entangled } from './entangled.js';
 import { Leases } from './leases.js';
 import { Outcomes } from './outcomes.js';
 import { routesFor, type Routes } from './routes.js';
@@ -14,6 +15,9 @@ import { Slots, type TryWatcher } from './slots.js';
 
 /** How often a worker that takes nothing looks for a cancel or a resume. */
 const CONTROL_EVERY = 500;
+
+/** In a backlog, this many rounds of finished jobs may wait for their commit while the next are taken. */
+const ROUNDS_UNWRITTEN = 4;
 
 export interface WorkerOptions {
   /** Leases go by it. */
@@ -49,6 +53,8 @@ export class Worker {
   #controlSeenAt = 0;
   /** When a take may find something; 0 for now. */
   #lookAt = 0;
+  /** The last take got all that it asked for. */
+  #isBacklogged = false;
 
   constructor(runtime: Runtime, group: Group, options: WorkerOptions = {}) {
     this.id = options.id ?? newId();
@@ -57,7 +63,14 @@ export class Worker {
     this.#options = options;
     this.#routes = routesFor(runtime, group.queues, group.supervisor);
     this.#leases = new Leases(runtime.store, this.id, group.retryAfter);
-    this.#outcomes = new Outcomes(runtime.store);
+    this.#outcomes = new Outcomes(
+      new Entangled(runtime, (runs) => {
+        for (const run of runs) this.#leases.release(run);
+        // What it has let out may be this worker's to take, and a failure is the loop's to meet.
+        this.#isBacklogged &&= runs.length > 0;
+        this.wake();
+      }),
+    );
     this.#open = {
       queues: group.queues,
       onlyIf: runtime.backend.has('records') ? { ...CONTROL_RECORD, value: null } : undefined,
@@ -91,7 +104,7 @@ export class Worker {
 
   async #loop(): Promise<void> {
     const unwatch = this.#runtime.store.watch?.(this.group.queues, this.wake);
-    for (let failures = 0; !this.isStopping || this.slots.running.size > 0 || !this.#outcomes.isEmpty;) {
+    for (let failures = 0; !this.isStopping || this.slots.running.size > 0 || !this.#outcomes.areWritten;) {
       try {
         const idleFor = await this.#round();
         failures = 0;
@@ -118,12 +131,12 @@ export class Worker {
 
     const now = performance.now();
     const limit = this.isStopping || this.#open.queues.length === 0 ? 0 : this.slots.free;
-    if (!this.#outcomes.isEmpty || (limit > 0 && now >= this.#lookAt)) {
+    if (this.#outcomes.areWaiting || (limit > 0 && now >= this.#lookAt)) {
       await this.#exchange(limit);
       return 0;
     }
 
-    const isIdle = this.slots.running.size === 0;
+    const isIdle = this.slots.running.size === 0 && this.#outcomes.areWritten;
     const controlIn =
       this.#open.onlyIf && (!isIdle || this.#open.queues.length < this.group.queues.length)
         ? this.#controlSeenAt + CONTROL_EVERY - now
@@ -140,7 +153,10 @@ export class Worker {
 
   async #exchange(limit: number): Promise<void> {
     const { store, clock, outage } = this.#runtime;
-    const batch = await this.#outcomes.prepare();
+    const { entangled } = this.#outcomes;
+    if (entangled.size > 0) await this.#writeEntangled();
+    const batch = this.#outcomes.batch();
+    if (limit === 0 && batch.runs.length === 0) return;
     const { queues, onlyIf } = this.#open;
     const take = limit > 0 ? { worker: this.id, queues, limit, lease: this.group.retryAfter, onlyIf } : null;
 
@@ -158,6 +174,7 @@ export class Worker {
     this.#outcomes.written(batch);
     for (const run of batch.runs) this.#leases.release(run);
 
+    this.#isBacklogged = jobs.length === limit;
     const idleFor =
       refused || jobs.length === limit ? 0 : Math.min(this.group.sleep, (nextAt ?? Infinity) - now);
     this.#lookAt = Math.min(this.#lookAt, idleFor > 0 ? performance.now() + idleFor : 0);
@@ -170,6 +187,18 @@ export class Worker {
     this.taken += runs.length;
     if (this.isStopping) this.slots.giveBack(runs);
     else this.slots.fill(runs, now);
+  }
+
+  /**
+   * Normally before the take, which then sees what they let out. A worker that runs jobs side by side
+   * and has more waiting takes them meanwhile, and what ends during one commit shares the next.
+   */
+  async #writeEntangled(): Promise<void> {
+    const { entangled } = this.#outcomes;
+    const { concurrency } = this.group;
+    if (!this.#isBacklogged || concurrency === 1 || this.slots.isIsolating) return entangled.flush();
+    if (entangled.size >= concurrency * ROUNDS_UNWRITTEN) await entangled.write();
+    if (entangled.isWaiting) entangled.write().catch(this.#runtime.outage.report);
   }
 
   async #readControl(): Promise<void> {

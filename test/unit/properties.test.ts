@@ -124,7 +124,7 @@ test('a large window stays small, never lets too many through, and loses under 2
   for (let now = 1; now < 50_000; now += 7) {
     const window = new RateWindow('x', stored, now);
     if (window.grant('grant', rule)) starts.push(now);
-    window.confirm('grant');
+    window.confirm('grant', now);
     stored = window.change()?.value ?? stored;
   }
   expect(starts.every((time, index) => index < rule.max || time - starts[index - rule.max] >= rule.per)).toBe(

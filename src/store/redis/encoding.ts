@@ -114,24 +114,26 @@ function encodePatch({
   };
 }
 
+const HEADER = /^.. \S* (\S*) (\S*) (\S*) (\S*) (\S*) (\S*) (\S*) (\S*) \S* (.*)/s;
+
 let lastHeader: Header | undefined;
 
 // Jobs that were pushed together have the same header, so the last one is remembered.
 function decodeHeader(jobText: string): Header {
   const text = jobText.slice(0, jobText.indexOf('\0'));
   if (text === lastHeader?.text) return lastHeader;
-  const [, , token, rank, attempts, at, dueAt, createdAt, expiresAt, lane, , ...queue] = text.split(' ');
+  const fields = HEADER.exec(text)!;
   return (lastHeader = {
     text,
-    queue: queue.join(' '),
-    token: token!,
-    priority: TOP_PRIORITY - Number(rank),
-    attempts: Number(attempts),
-    at: Number(at) - AT_OFFSET,
-    dueAt: Number(dueAt),
-    createdAt: Number(createdAt),
-    expiresAt: expiresAt ? Number(expiresAt) : null,
-    lane: lane || null,
+    token: fields[1]!,
+    priority: TOP_PRIORITY - Number(fields[2]),
+    attempts: Number(fields[3]),
+    at: Number(fields[4]) - AT_OFFSET,
+    dueAt: Number(fields[5]),
+    createdAt: Number(fields[6]),
+    expiresAt: fields[7] ? Number(fields[7]) : null,
+    lane: fields[8] || null,
+    queue: fields[9]!,
   });
 }
 

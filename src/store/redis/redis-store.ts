@@ -61,6 +61,7 @@ const nullAsFalse = <Value>(value: Value | null): Value | false => (value === nu
 class RedisStore implements Store {
   readonly description: string;
   readonly capabilities = ALL_CAPABILITIES;
+  readonly isPipelined = true;
   readonly #source: ClientSource;
   readonly #ownPrefix: string | undefined;
   readonly #watches = new Set<() => void>();

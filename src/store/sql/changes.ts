@@ -37,18 +37,25 @@ export function* lockJobs(dialect: Dialect, ids: Iterable<string>): Program<Map<
   const rows = yield* forList(
     dialect,
     [...ids].sort(),
-    (oneOf) => sql`SELECT id, token, priority, at, state, has_records FROM ${dialect.jobsBy.id}
+    (
+      oneOf,
+    ) => sql`SELECT concat_ws(' ', id, token, priority, at, state, has_records) AS fields FROM ${dialect.jobsBy.id}
       WHERE id ${oneOf} ORDER BY id ${dialect.locks?.update ?? NOTHING}`,
   );
-  const jobs = rows.map((row) => ({
-    id: textOf(row[0]),
-    token: String(row[1]),
-    priority: Number(row[2]),
-    at: Number(row[3]),
-    hasEnded: Number(row[4]) >= STATE_CODES.failed,
-    hasRecords: Number(row[5]) === 1,
-  }));
-  return new Map(jobs.map((job) => [job.id, job]));
+  const jobs = new Map<string, LockedJob>();
+  for (const [fields] of rows) {
+    const [id, token, priority, at, state, hasRecords] = textOf(fields).split(' ');
+    const hasEnded = Number(state) >= STATE_CODES.failed;
+    jobs.set(id!, {
+      id: id!,
+      token: token!,
+      priority: Number(priority),
+      at: Number(at),
+      hasEnded,
+      hasRecords: hasRecords === '1',
+    });
+  }
+  return jobs;
 }
 
 export function isCurrent({ job }: JobChange, locked: Map<string, LockedJob>): boolean {

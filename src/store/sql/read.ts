@@ -5,7 +5,6 @@ import type { Dialect } from './dialect.js';
 import { findHolders, hasLetGo } from './holders.js';
 import { JOB_COLUMNS, STATE, toJob } from './job-rows.js';
 import { readGroups, readRecords } from './records.js';
-import { toRef } from './renew.js';
 import { sql, textOf, type Program } from './statement.js';
 
 export function* read(
@@ -42,20 +41,25 @@ function* readKeys(dialect: Dialect, keys: readonly string[]): Program<(string |
 function* readLanes(dialect: Dialect, lanes: NonNullable<Read['lanes']>): Program<ParkedJob[][]> {
   const parked = new Map<string, ParkedJob[]>();
   // Limits are rounded up to a power of two, so that few statements serve many different ones.
-  const bySize = groupBy(lanes, ({ limit }) => 2 ** Math.ceil(Math.log2(Math.max(limit, 2))));
+  const bySize = groupBy(lanes, ({ limit }) => 2 ** Math.ceil(Math.log2(Math.max(limit, 1))));
   for (const [size, alike] of [...bySize].sort(([a], [b]) => a - b)) {
     const rows = yield* forEach(
       dialect,
       [...new Set(alike.map(({ lane }) => lane))].map((lane) => [lane]),
-      (lane) => sql`SELECT id, queue, token, priority, at, due_at, lane FROM ${dialect.jobsBy.lane}
+      (
+        lane,
+      ) => sql`SELECT concat_ws('\n', lane, id, queue, token, priority, at, due_at) AS fields FROM ${dialect.jobsBy.lane}
         WHERE lane = ${lane} AND state = ${STATE.parked} ORDER BY priority DESC, at, id ${dialect.limit(size)}`,
     );
-    for (const [lane, inLane] of groupBy(rows, (row) => textOf(row[6]))) {
-      const jobs = inLane.map((row) => ({
-        ...toRef(row),
-        priority: Number(row[3]),
-        at: Number(row[4]),
-        dueAt: Number(row[5]),
+    const found = rows.map(([fields]) => textOf(fields).split('\n'));
+    for (const [lane, inLane] of groupBy(found, (fields) => fields[0]!)) {
+      const jobs = inLane.map((fields) => ({
+        id: fields[1]!,
+        queue: fields[2]!,
+        token: fields[3]!,
+        priority: Number(fields[4]),
+        at: Number(fields[5]),
+        dueAt: Number(fields[6]),
       }));
       jobs.sort((a, b) => comparePositions(a, b, true));
       parked.set(lane, jobs);

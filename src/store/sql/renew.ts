@@ -39,6 +39,6 @@ export function* renew(dialect: Dialect, { worker, lease, jobs }: Renewal): Prog
   return { renewed, skipped: (yield* heldAmong(others, NOTHING)).map(toRef) };
 }
 
-export function toRef([id, queue, token]: Row): JobRef {
+function toRef([id, queue, token]: Row): JobRef {
   return { id: textOf(id), queue: textOf(queue), token: String(token) };
 }

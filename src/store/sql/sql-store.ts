@@ -120,8 +120,8 @@ export class SqlStore implements Store {
 
   async commit(request: Commit): Promise<boolean> {
     const moves: Move[] = [];
-    const isDurable = request.add?.length || request.records?.some(({ value }) => value !== undefined);
-    const applied = await this.#run(isDurable ? 'durable' : 'write', (dialect) =>
+
+    const applied = await this.#run(request.isRepeatable ? 'write' : 'durable', (dialect) =>
       commit(dialect, request, moves),
     );
     if (applied) this.#publish(moves, request.add ?? []);

@@ -23,6 +23,7 @@ export function mysqlDialect(prefix: string): Dialect {
     },
     recordsBy: { name: by('records', 'PRIMARY'), expiry: by('records', 'by_expiry') },
     maxInputRows: 5000,
+    maxQueries: 100,
     locks: {
       update: raw('FOR UPDATE'),
       skipping: raw('FOR UPDATE SKIP LOCKED'),

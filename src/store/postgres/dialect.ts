@@ -24,6 +24,7 @@ export function postgresDialect(settings: StoreSettings): Dialect {
     jobsBy: { id: jobs, order: jobs, lane: jobs, key: jobs },
     recordsBy: { name: records, expiry: records },
     maxInputRows: 5000,
+    maxQueries: 1000,
     locks: { update: raw('FOR UPDATE'), skipping: raw('FOR UPDATE SKIP LOCKED'), share: raw('FOR SHARE') },
     locksGaps: false,
 

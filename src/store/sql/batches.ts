@@ -7,9 +7,6 @@ const MAX_CHARACTERS = 500_000;
 /** From 1,000 values on, MariaDB turns a list into a subquery, which may scan and lock the table. */
 const MAX_LIST = 999;
 
-/** SQLite allows 500 queries in a union. */
-const MAX_UNION = 100;
-
 export function chunks<Item>(
   items: readonly Item[],
   maxCount: number,
@@ -59,7 +56,7 @@ export function* forEach(
   query: (...values: Sql[]) => Sql,
 ): Program<Row[]> {
   const rows: Row[] = [];
-  for (const chunk of chunks(argumentLists, MAX_UNION)) {
+  for (const chunk of chunks(argumentLists, dialect.maxQueries)) {
     for (const row of yield dialect.forEach(chunk, query)) rows.push(row);
   }
   return rows;

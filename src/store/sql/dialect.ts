@@ -29,6 +29,8 @@ export interface Dialect {
   readonly recordsBy: Record<'name' | 'expiry', Sql>;
   /** How many rows of input one statement takes. */
   readonly maxInputRows: number;
+  /** How many lists of arguments one `forEach` takes. */
+  readonly maxQueries: number;
   /** Endings of a SELECT. Null where a writer has the whole database to itself. */
   readonly locks: { update: Sql; skipping: Sql; share: Sql } | null;
   /** Inserting a unique key that is held also locks the gap beside it, against unrelated inserts. */

@@ -78,6 +78,7 @@ export class Connection {
       PRAGMA journal_mode = WAL;
       PRAGMA synchronous = ${SYNC_NORMAL};
       PRAGMA temp_store = MEMORY;
+      PRAGMA cache_size = -16000;
       PRAGMA wal_autocheckpoint = 4000;
       PRAGMA journal_size_limit = ${32 * 1024 * 1024}`);
     this.#syncLevel = SYNC_NORMAL;

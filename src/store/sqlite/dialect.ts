@@ -16,6 +16,8 @@ export function sqliteDialect(prefix: string): Dialect {
     recordsBy: { name: records, expiry: records },
     // Each number of rows is a statement to prepare and keep.
     maxInputRows: 100,
+    // Each open cursor slows the others down.
+    maxQueries: 5,
     locks: null,
     locksGaps: false,
 

@@ -12,6 +12,14 @@ test('the demo charges two orders, one after a retry, lists the third as failed,
   expect(stdout).toMatch(/Failed jobs:\n.*charge-order +threw: The card of order 3 was declined\n$/);
 });
 
+test('the demo stays up with the dashboard until Ctrl+C', async () => {
+  const demo = startNode(['examples/shop/demo.js', '--dashboard']);
+  await demo.prints(/The dashboard is at \S+\n/);
+  expect((await fetch(/is at (\S+)/.exec(demo.output.stdout)![1])).status).toBe(200);
+  demo.signalAll('SIGINT');
+  expect(await demo.ended).toMatchObject({ code: 0, stderr: '' });
+});
+
 test.each([true, false])(
   'a team order is charged once, waits for approval (%s), then notifies or refunds',
   async (isApproved) => {

@@ -1,8 +1,9 @@
 // Runs the shop and its workers on a temporary SQLite file, places three orders, and reports.
 // With --dashboard it stays up and keeps ordering.
+import { fork } from 'node:child_process';
 import { once } from 'node:events';
 import { mkdtempSync, rmSync } from 'node:fs';
-import { createServer } from 'node:http';
+
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
@@ -15,7 +16,8 @@ process.env.SHOP_STORE = `sqlite:${join(folder, 'jobs.db')}`;
 const { default: config } = await import('./drayq.config.js');
 
 const queue = createQueue(config);
-const workers = await supervise({ config: fileURLToPath(new URL('drayq.config.js', import.meta.url)) });
+const configPath = fileURLToPath(new URL('drayq.config.js', import.meta.url));
+const workers = await supervise({ config: configPath });
 const shop = await listen(createShop(queue));
 
 for (const card of ['good', 'flaky', 'declined'])
@@ -37,6 +39,17 @@ shop.close();
 await workers.stop();
 await queue.close();
 rmSync(folder, { recursive: true });
+
+/** Runs `drayq dashboard` and places an order each second, until Ctrl+C. */
+async function showDashboard() {
+  const cli = fileURLToPath(new URL('dist/esm/cli.js', import.meta.resolve('drayq/package.json')));
+  const dashboard = fork(cli, ['dashboard', '--config', configPath, '--port', '0']);
+  for (const signal of ['SIGINT', 'SIGTERM']) process.on(signal, () => dashboard.kill());
+  const cards = ['good', 'good', 'good', 'flaky', 'good', 'declined'];
+  const ordering = setInterval(() => order(cards[Math.floor(Math.random() * cards.length)]), 1000);
+  await once(dashboard, 'exit');
+  clearInterval(ordering);
+}
 
 async function listen(server) {
   await once(server.listen(0, '127.0.0.1'), 'listening');

@@ -99,14 +99,11 @@ export class Chores {
   async #report(): Promise<number> {
     const { store, clock } = this.#runtime;
     for (const { id, group, slots, isStopping } of this.#workers()) {
-      const running = [];
-      for (const { job, startedAt } of slots.running) {
-        if (
-          startedAt > 0 &&
-          running.push({ id: job.id, job: job.name, queue: job.queue, since: startedAt }) === RUNNING_LISTED
-        )
-          break;
-      }
+      const running = slots.running
+        .filter(({ startedAt }) => startedAt > 0)
+        .sort((a, b) => a.startedAt - b.startedAt)
+        .slice(0, RUNNING_LISTED)
+        .map(({ job, startedAt }) => ({ id: job.id, job: job.name, queue: job.queue, since: startedAt }));
       const { name, queues, concurrency } = group;
       const place = { host: hostname(), pid: process.pid, memory: process.memoryUsage.rss() };
       const times = { startedAt: this.#startedAt, seenAt: clock.now() };
@@ -119,7 +116,7 @@ export class Chores {
         queues,
         concurrency,
         stopping: isStopping,
-        busy: slots.running.size,
+        busy: slots.running.length,
         running,
       });
     }

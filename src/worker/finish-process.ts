@@ -18,7 +18,7 @@ export async function finishProcess(
     await settlesWithin(LAST_CALL, runtime.backend.writes.flush());
   }
   await settlesWithin(LAST_CALL, new Promise((written) => process.stdout.write('', written)));
-  const stuck = unsupervised.filter(({ slots }) => slots.running.size > 0);
+  const stuck = unsupervised.filter(({ slots }) => slots.running.length > 0);
   if (stuck.length > 0)
     await settlesWithin(
       LAST_CALL,

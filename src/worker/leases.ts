@@ -3,11 +3,12 @@ import { settle } from '../lifecycle/settle.js';
 import type { Store } from '../store/contract.js';
 import type { JobRef } from '../store/jobs.js';
 import type { Run } from './run.js';
+import { RunList } from './run-list.js';
 import { unstarted } from './screening.js';
 
 /** The jobs that one worker holds, and their renewal. */
 export class Leases {
-  readonly runs = new Map<string, Run>();
+  readonly #held = new RunList('placeAmongHeld');
   readonly #store: Store;
   readonly #worker: string;
   readonly #lease: number;
@@ -23,17 +24,16 @@ export class Leases {
 
   /** `takenAt` is from before the take was sent. */
   hold(run: Run, takenAt: number): void {
-    if (this.runs.size === 0 && this.#doubts === 0) this.#renewedAt = takenAt;
-    this.runs.get(run.job.id)?.lose();
-    this.runs.set(run.job.id, run);
+    if (this.#held.runs.length === 0 && this.#doubts === 0) this.#renewedAt = takenAt;
+    this.#held.add(run);
   }
 
   release(run: Run): void {
-    if (!run.isLost || this.runs.get(run.job.id) === run) this.runs.delete(run.job.id);
+    this.#held.delete(run);
   }
 
   get renewalDueIn(): number {
-    return this.runs.size === 0 && this.#doubts === 0
+    return this.#held.runs.length === 0 && this.#doubts === 0
       ? Infinity
       : this.#renewedAt + this.#lease / 3 - performance.now();
   }
@@ -51,12 +51,13 @@ export class Leases {
   /** Tells the runs that are no longer held, and gives back jobs that the worker never received. */
   async renew(): Promise<void> {
     const sentAt = performance.now();
-    const runs = [...this.runs.values()].filter((run) => !run.isLost);
+    const runs = this.#held.runs.filter((run) => !run.isLost);
     const jobs = this.#doubts > 0 ? undefined : runs.map((run) => run.job);
     const held = await this.#store.renew({ worker: this.#worker, lease: this.#lease, jobs });
     const tokens = new Map(held.map(({ id, token }) => [id, token]));
     for (const run of runs) if (tokens.get(run.job.id) !== run.job.token) run.lose();
-    await this.#giveBack(held.filter(({ id, token }) => this.runs.get(id)?.job.token !== token));
+    const known = new Set(runs.map(({ job }) => job.id + job.token));
+    await this.#giveBack(held.filter(({ id, token }) => !known.has(id + token)));
     this.#renewedAt = sentAt;
     this.#doubts = Math.max(0, this.#doubts - 1);
   }

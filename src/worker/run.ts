@@ -31,6 +31,8 @@ export class Run {
   reject!: (error: unknown) => void;
   /** Its place on the watchdog's board. */
   boardSlot = -1;
+  placeAmongHeld = -1;
+  placeAmongRunning = -1;
   #abortReason: Error | undefined;
   #controller: AbortController | undefined;
 

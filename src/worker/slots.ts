@@ -7,6 +7,7 @@ import { Isolation, isSuspect } from './isolation.js';
 import type { Outcomes } from './outcomes.js';
 import { INTERRUPTED } from './recover.js';
 import type { Run } from './run.js';
+import { RunList } from './run-list.js';
 import type { Runtime } from './runtime.js';
 import { Screening, unstarted } from './screening.js';
 import { Verdicts } from './verdicts.js';
@@ -27,7 +28,8 @@ export interface SlotOptions {
 
 /** Takes jobs from their take to their outcome, up to the worker's concurrency at a time. */
 export class Slots {
-  readonly running = new Set<Run>();
+  readonly #running = new RunList('placeAmongRunning');
+  readonly running: readonly Run[] = this.#running.runs;
   /** Tries started. */
   ran = 0;
   readonly #runtime: Runtime;
@@ -46,7 +48,7 @@ export class Slots {
   }
 
   get free(): number {
-    const free = this.#options.concurrency - this.running.size;
+    const free = this.#options.concurrency - this.running.length;
     // A parent ends a process whose job outstays its timeout, and new jobs would die with it.
     if (free <= 0 || (this.#options.watcher && this.#timedOut.size > 0)) return 0;
     return this.#isolation.room(free, this.running, this.#now);
@@ -64,10 +66,10 @@ export class Slots {
   fill(runs: readonly Run[], now: number): void {
     const admitsSuspects = this.#isolation.admits(
       runs,
-      this.running.size + this.#options.outcomes.entangled.size,
+      this.running.length + this.#options.outcomes.entangled.size,
     );
     for (const run of runs) {
-      this.running.add(run);
+      this.#running.add(run);
       const instead = !admitsSuspects && isSuspect(run) ? unstarted(run) : this.#screening.check(run, now);
       if (isPromise(instead)) void instead.then((verdict) => this.#proceed(run, verdict));
       else this.#proceed(run, instead);
@@ -99,12 +101,12 @@ export class Slots {
 
   interrupt(): void {
     const reason = new Error(INTERRUPTED.error.message);
-    for (const run of this.running) run.abort('interrupted', reason);
+    for (const run of [...this.running]) run.abort('interrupted', reason);
   }
 
   /** For a process that is about to end: no retry can overlap a job that has no try left. */
   failLastTries(): void {
-    for (const run of this.running) {
+    for (const run of [...this.running]) {
       if (run.startedAt > 0 && run.job.attempts >= run.route!.policy.tries)
         this.#ended(run, true, run.abortReason);
     }
@@ -139,7 +141,7 @@ export class Slots {
   #finish(run: Run, outcome: Transition | null): void {
     run.outcome = outcome;
     run.data = undefined;
-    this.running.delete(run);
+    this.#running.delete(run);
     this.#options.outcomes.add(run);
     this.#options.notify();
   }

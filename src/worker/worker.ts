@@ -104,7 +104,7 @@ export class Worker {
 
   async #loop(): Promise<void> {
     const unwatch = this.#runtime.store.watch?.(this.group.queues, this.wake);
-    for (let failures = 0; !this.isStopping || this.slots.running.size > 0 || !this.#outcomes.areWritten;) {
+    for (let failures = 0; !this.isStopping || this.slots.running.length > 0 || !this.#outcomes.areWritten;) {
       try {
         const idleFor = await this.#round();
         failures = 0;
@@ -136,7 +136,7 @@ export class Worker {
       return 0;
     }
 
-    const isIdle = this.slots.running.size === 0 && this.#outcomes.areWritten;
+    const isIdle = this.slots.running.length === 0 && this.#outcomes.areWritten;
     const controlIn =
       this.#open.onlyIf && (!isIdle || this.#open.queues.length < this.group.queues.length)
         ? this.#controlSeenAt + CONTROL_EVERY - now

@@ -57,7 +57,8 @@ export class PostgresConnection implements ServerConnection {
     const { name, text } = this.#prepared?.get(statement.text) ?? this.#prepare(statement);
     const values = statement.params as unknown[];
     const result = await this.#client.query({ name, text, values, rowMode: 'array', types: AS_TEXT });
-    return result.command === 'SELECT' ? result.rows : [[result.rowCount]];
+    // Emptied, since pg's query holds its result until the next full garbage collection.
+    return result.command === 'SELECT' ? result.rows.splice(0) : [[result.rowCount]];
   }
 
   release(): void {

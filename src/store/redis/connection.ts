@@ -44,7 +44,8 @@ export class Connection {
       const send = (): Promise<unknown> => this.#evaluate(script, args);
       (this.#opening ? this.#opening.then(send) : send()).then(
         (reply) => {
-          resolve(reply as Reply);
+          // Emptied, since ioredis's command holds its reply until the next full garbage collection.
+          resolve((Array.isArray(reply) ? reply.splice(0) : reply) as Reply);
           this.#noteAnswer(reject);
         },
         (cause: unknown) => {

@@ -1,7 +1,7 @@
 import { comparePositions, type JobPatch, type ParkedJob } from '../store/jobs.js';
 import type { RecordChange, RecordRef } from '../store/records.js';
 import { newId } from '../support/ids.js';
-import type { RateWindow } from './rate-window.js';
+import { askingTime, type RateWindow } from './rate-window.js';
 import { windowOf, type RateRule, type Rule } from './rules.js';
 
 interface Saved {
@@ -17,7 +17,7 @@ interface Saved {
 const MOST_AT_ONCE = 500;
 
 /** A rate limit lets jobs out this long before their turn, so that they start on time. */
-const LEAD = 1000;
+const RELEASE_AHEAD = 1000;
 
 export function gateRecord(lane: string): RecordRef {
   return { group: '$gates', key: lane };
@@ -64,6 +64,7 @@ export class Gate {
     first: readonly ParkedJob[],
     window: RateWindow | undefined,
     now: number,
+    lead: number,
   ): GateTurn {
     const saved = stored ? (JSON.parse(stored) as Saved) : undefined;
     const { max, per } = this.rule ?? saved ?? this.noticed ?? { max: 1, per: undefined };
@@ -80,8 +81,8 @@ export class Gate {
     let out = Math.max(0, (saved?.out ?? 0) - this.returnedPasses);
     for (const job of line) {
       if (out >= width) break;
-      const opening = window && per ? window.opening(rule, out) : now;
-      if (out > 0 && opening > now + LEAD) break;
+      const opening = window && per ? askingTime(window.opening(rule, out), rule, lead) : now;
+      if (out > 0 && opening > now + RELEASE_AHEAD) break;
       released.push({ job, set: placeFor(job, opening, now) });
       out++;
     }

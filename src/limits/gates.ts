@@ -14,6 +14,8 @@ export interface Grant {
 export interface LimitNews {
   /** Grants whose jobs had started by that time. */
   starts?: readonly (Grant & { by: number })[] | undefined;
+  /** How long before its turn a job should ask for its start. */
+  lead?: number | undefined;
   /** Lanes that pushes have added to. */
   noticed?: readonly Rule[] | undefined;
 }
@@ -21,7 +23,7 @@ export interface LimitNews {
 /** What a batch of transitions means for limits: passes come back, jobs join lanes, others are let out. */
 export function planGates(
   transitions: readonly Transition[],
-  { starts = [], noticed = [] }: LimitNews,
+  { starts = [], noticed = [], lead = 0 }: LimitNews,
   reading: Reading,
 ): (draft: Draft) => void {
   const gates = new Map<string, Gate>();
@@ -61,7 +63,7 @@ export function planGates(
 
     const unfinished: Rule[] = [];
     for (const { gate, stored, first } of gateReads) {
-      const turn = gate.turn(stored(), first(), windows.get(windowOf(gate.lane)), reading.now);
+      const turn = gate.turn(stored(), first(), windows.get(windowOf(gate.lane)), reading.now, lead);
       for (const { job, set } of turn.released) draft.change(job, set);
       draft.write(turn.record);
       if (turn.unfinished) unfinished.push(turn.unfinished);

@@ -23,6 +23,14 @@ export function windowRecord(name: string): RecordRef {
 }
 
 /**
+ * When to ask for a start. Asking takes about `lead`, which would be lost from every window if it began at
+ * the opening. The lead stays well short of `per`, the opening of a window that is full of grants.
+ */
+export function askingTime(opening: number, { per }: RateRule, lead: number): number {
+  return opening - Math.floor(Math.min(lead, per / 4));
+}
+
+/**
  * The starts of the last `per`. A start is granted before it happens and given its time after, so
  * however long the store takes to answer, the time in the log is never earlier than the real one.
  */
@@ -53,12 +61,11 @@ export class RateWindow {
     return Math.max(now, heldUntil, blocking ? blocking[0] + per : 0);
   }
 
-  /** Counts a start under this grant, if the window has room now. */
-  grant(id: string, rule: RateRule): boolean {
-    if (this.opening(rule, 0) > this.#now) return false;
+  /** Counts a start under this grant. It must not happen before the window's opening. */
+  grant(id: string, { per }: RateRule): void {
     (this.#saved.grants[id] ??= [this.#now, 0])[1]++;
-    this.#saved.per = rule.per;
-    return (this.#changed = true);
+    this.#saved.per = per;
+    this.#changed = true;
   }
 
   /** The grant's starts had happened by that time. */

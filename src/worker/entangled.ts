@@ -11,6 +11,8 @@ import type { Runtime } from './runtime.js';
  * One is written at a time, with all that has ended since the last.
  */
 export class Entangled {
+  /** Passed on to the rate limits that let jobs out. */
+  lead = 0;
   readonly #runtime: Runtime;
   readonly #onWritten: (runs: readonly Run[]) => void;
   readonly #ended: Run[] = [];
@@ -68,7 +70,7 @@ export class Entangled {
     const running = admitted.filter(({ isLost, outcome }) => !isLost && outcome === undefined);
     for (const { job, meta, limits } of running) transitions.push({ job, meta, limits, set: { lane: null } });
 
-    const applied = await settle(store, transitions, { starts, isRepeatable: true });
+    const applied = await settle(store, transitions, { starts, lead: this.lead, isRepeatable: true });
     for (const { job } of running) job.lane = null;
     this.#admitted.splice(0, admitted.length);
     this.#grants.splice(0, starts.length);

@@ -1,10 +1,10 @@
 import type { Transition } from '../lifecycle/transition.js';
-import { admit } from '../limits/admit.js';
 import { activityOf } from '../monitor/activity.js';
 import { isPromise } from '../support/async.js';
 import { attempt, type Ended } from './attempt.js';
 import { Isolation, isSuspect } from './isolation.js';
 import type { Outcomes } from './outcomes.js';
+import { RateStarts } from './rate-starts.js';
 import { INTERRUPTED } from './recover.js';
 import type { Run } from './run.js';
 import { RunList } from './run-list.js';
@@ -32,12 +32,12 @@ export class Slots {
   readonly running: readonly Run[] = this.#running.runs;
   /** Tries started. */
   ran = 0;
+  readonly rateStarts: RateStarts;
   readonly #runtime: Runtime;
   readonly #options: SlotOptions;
   readonly #verdicts: Verdicts;
   readonly #screening: Screening;
   readonly #isolation = new Isolation();
-  readonly #awaitingRate: Run[] = [];
   readonly #timedOut = new Set<Run>();
 
   constructor(runtime: Runtime, options: SlotOptions) {
@@ -45,6 +45,11 @@ export class Slots {
     this.#options = options;
     this.#verdicts = new Verdicts(runtime);
     this.#screening = new Screening(runtime, this.#verdicts);
+    this.rateStarts = new RateStarts(runtime, options.outcomes.entangled, {
+      start: (run) => this.#start(run),
+      putOff: (run, at) => this.#finish(run, unstarted(run, { state: 'waiting', at })),
+      notify: options.notify,
+    });
   }
 
   get free(): number {
@@ -56,10 +61,6 @@ export class Slots {
 
   get isIsolating(): boolean {
     return this.#isolation.isOn;
-  }
-
-  get awaitsRate(): boolean {
-    return this.#awaitingRate.length > 0;
   }
 
   /** `now` is the time of the take. */
@@ -80,25 +81,6 @@ export class Slots {
     for (const run of runs) this.#finish(run, unstarted(run));
   }
 
-  /** Starts the jobs that their rate limits have room for, and puts the others off. */
-  async askRateLimits(): Promise<void> {
-    const runs = this.#awaitingRate.slice();
-    const { retryAt, grants } = await admit(
-      this.#runtime.store,
-      runs.map((run) => run.limits!.rate!),
-    );
-    this.#awaitingRate.splice(0, runs.length);
-    for (const [index, run] of runs.entries()) {
-      const at = retryAt[index]!;
-      if (at === null) this.#start(run);
-      else this.#finish(run, unstarted(run, { state: 'waiting', at }));
-    }
-    this.#options.outcomes.entangled.confirm(
-      runs.filter((_, index) => retryAt[index] === null),
-      grants,
-    );
-  }
-
   interrupt(): void {
     const reason = new Error(INTERRUPTED.error.message);
     for (const run of [...this.running]) run.abort('interrupted', reason);
@@ -114,9 +96,8 @@ export class Slots {
 
   #proceed(run: Run, instead: Transition | undefined): void {
     if (instead) return this.#finish(run, instead);
-    if (!run.limits?.rate) return this.#start(run);
-    this.#awaitingRate.push(run);
-    this.#options.notify();
+    if (run.limits?.rate) this.rateStarts.add(run);
+    else this.#start(run);
   }
 
   #start(run: Run): void {

@@ -126,7 +126,7 @@ export class Worker {
   async #round(): Promise<number> {
     // First, or after a stall this worker would take its own jobs for abandoned.
     if (this.#leases.renewalDueIn <= 0) await this.#leases.renew();
-    if (this.slots.awaitsRate) await this.slots.askRateLimits();
+    if (this.slots.rateStarts.areWaiting) await this.slots.rateStarts.ask();
     if (this.#options.isWornOut?.(this)) this.retire();
 
     const now = performance.now();

@@ -3,7 +3,7 @@ import { createTestQueue } from 'drayq/testing';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { canonicalJson, toPlainJson } from '../../src/job/plain-json.ts';
-import { RateWindow } from '../../src/limits/rate-window.ts';
+import { askingTime, RateWindow } from '../../src/limits/rate-window.ts';
 import { cronTicks, intervalTicks, lastTick } from '../../src/schedule/ticks.ts';
 import { duration, formatDuration } from '../../src/support/duration.ts';
 import { DrayqError } from '../../src/support/errors.ts';
@@ -123,7 +123,10 @@ test('a large window stays small, never lets too many through, and loses under 2
   let stored: string | null = null;
   for (let now = 1; now < 50_000; now += 7) {
     const window = new RateWindow('x', stored, now);
-    if (window.grant('grant', rule)) starts.push(now);
+    if (window.opening(rule, 0) === now) {
+      window.grant('grant', rule);
+      starts.push(now);
+    }
     window.confirm('grant', now);
     stored = window.change()?.value ?? stored;
   }
@@ -132,6 +135,34 @@ test('a large window stays small, never lets too many through, and loses under 2
   );
   expect(starts.length).toBeGreaterThan(4900);
   expect(stored!.length).toBeLessThan(4000);
+});
+
+test('starts that are granted ahead of their turn, and confirmed late, still fit the window', () => {
+  const ask = fc.record({ after: fc.nat(30), lead: fc.nat(200), late: fc.nat(20), unconfirmed: fc.nat(50) });
+  fc.assert(
+    fc.property(
+      fc.integer({ min: 1, max: 5 }),
+      fc.array(ask, { minLength: 40, maxLength: 80 }),
+      (max, asks) => {
+        const rule = { lane: 'r:x', max, per: 100 };
+        const granted: { start: number; confirmAt: number }[] = [];
+        let [now, stored] = [1000, null as string | null];
+        for (const { after, lead, late, unconfirmed } of asks) {
+          now += after;
+          const window = new RateWindow('x', stored, now);
+          granted.forEach(({ start, confirmAt }, id) => confirmAt <= now && window.confirm(`${id}`, start));
+          const opening = window.opening(rule, 0);
+          if (askingTime(opening, rule, lead) <= now) {
+            window.grant(`${granted.length}`, rule);
+            granted.push({ start: opening + late, confirmAt: opening + late + unconfirmed });
+          }
+          stored = window.change()?.value ?? stored;
+        }
+        const starts = granted.map(({ start }) => start).sort((a, b) => a - b);
+        return starts.every((time, index) => index < max || time - starts[index - max] >= rule.per);
+      },
+    ),
+  );
 });
 
 test('the window and the concurrency bound hold over random pushes, failures and crashes', async () => {

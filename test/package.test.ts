@@ -32,6 +32,14 @@ test('an application in a workspace finds the SQLite file of the config above it
   });
 });
 
+test('a compiled config in dist finds the SQLite file of the application', async () => {
+  const script = `import { createQueue, defineJob } from 'drayq'; const queue = createQueue(); ${PUSH}`;
+  const cwd = project({ 'dist/drayq.config.js': 'export default {};', 'dist/push.js': script });
+  await startNode(['dist/push.js'], { cwd }).ended;
+  const { stdout } = await drayq(cwd, ['status', '--json', '--config', 'dist/drayq.config.js']);
+  expect(JSON.parse(stdout)).toMatchObject({ default: { pending: 1 } });
+});
+
 test('a CommonJS project works under the command line, and its PermanentError is recognised', async () => {
   const config = `
     const { defineConfig, defineJob, PermanentError } = require('drayq');

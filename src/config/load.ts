@@ -36,7 +36,8 @@ export function findConfig(given?: string): string {
 /** Reads the project's `.env`, then its config. */
 export async function loadProject(configPath: string): Promise<Project> {
   const root = projectRoot(dirname(configPath));
-  for (const folder of new Set([process.cwd(), root])) await loadEnv(join(folder, '.env'));
+  for (const folder of new Set([process.cwd(), dirname(configPath), root]))
+    await loadEnv(join(folder, '.env'));
   const { default: exported } = await importConfig(configPath).catch((error: unknown) => {
     throw loadError(configPath, error);
   });

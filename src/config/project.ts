@@ -15,14 +15,16 @@ export function* foldersUpFrom(start: string): Generator<string> {
 }
 
 /**
- * The nearest folder with a config, or failing that with a package.json, so that every process of a
- * project finds the same SQLite file. A process that was started from outside is placed by its script.
+ * The package that the nearest config is in, so that every process of a project finds the same SQLite
+ * file, also with a compiled config in dist/. A process that was started from outside is placed by its script.
  */
 export function projectRoot(start = process.cwd()): string {
   const starts = [start, ...(process.argv[1] ? [dirname(process.argv[1])] : [])];
   for (const from of starts) {
     const folders = [...foldersUpFrom(from)].filter((folder) => !folder.includes('node_modules'));
-    const root = folders.find(configIn) ?? folders.find((folder) => existsSync(join(folder, 'package.json')));
+    const withConfig = folders.find(configIn);
+    const candidates = withConfig ? folders.slice(folders.indexOf(withConfig)) : folders;
+    const root = candidates.find((folder) => existsSync(join(folder, 'package.json'))) ?? withConfig;
     if (root) return root;
   }
   return start;

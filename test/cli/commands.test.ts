@@ -121,6 +121,17 @@ describe('bad input gets one message with the fix', () => {
     [['work'], {}, /no drayq.config.ts.*drayq init/],
     [['work'], config('export const config = {};'), /no default export/],
     [['work'], { 'drayq.config.ts': 'export default {' }, /drayq.config.ts did not load/],
+    [['work'], { 'drayq.config.ts': 'class User { @Object name!: string }' }, /name the compiled config/],
+    [
+      ['work'],
+      { 'drayq.config.ts': 'class User { @((() => {})) name = "" }; new User();' },
+      /name the compiled config/,
+    ],
+    [
+      ['work'],
+      { 'drayq.config.ts': '', 'tsconfig.json': '{ "extends": "@example/tsconfig" }' },
+      /If tsconfig.json extends it/,
+    ],
     [['work'], config('export default { worker: 2 };'), /worker is not a known key. Did you mean workers\?/],
     [['work'], config("export default { store: 'memory:' };"), /cannot share/],
     [['failed'], config('export default { store: process.env.NO_SUCH_URL };'), /store is undefined/],

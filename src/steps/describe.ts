@@ -51,7 +51,7 @@ export async function describeSteps(store: Store, id: string): Promise<StepInfo[
     const { open } = journal.tally(step.name);
     return {
       ...info,
-      done: open === 0,
+      done: open === 0 || journal.pagesTold(step) !== undefined,
       children: { job: step.job, total: step.count, open, failed: indexes.failed.length, some },
     };
   });

@@ -16,6 +16,8 @@ export type StepState = {
       job: string;
       /** The children's ids are this series. */ series: string;
       count: number;
+      /** What the handler was told: this many pages of endings, in this life of the job. */
+      told?: { pages: number; life: string | null };
     }
 );
 
@@ -42,6 +44,8 @@ export const signalRecord = (job: string, step: string): RecordRef => ({ group: 
 export const tallyRecord = (job: string, step: string): RecordRef => ({ group: job, key: `tally:${step}` });
 /** Changes only when the last open child ends, so a parent can pause while the others are ending. */
 export const closedRecord = (job: string, step: string): RecordRef => ({ group: job, key: `closed:${step}` });
+/** Changes each time that the job comes back from the failed list. */
+export const lifeRecord = (job: string): RecordRef => ({ group: job, key: 'life' });
 export const endingsRecord = (job: string, step: string, page: number): RecordRef => ({
   group: job,
   key: `endings:${step}:${page}`,
@@ -82,10 +86,19 @@ export class Journal {
     return this.#parse(tallyRecord(this.#job, stepKey(name))) ?? { open: 0, pages: 0 };
   }
 
+  get life(): string | null {
+    return this.raw(lifeRecord(this.#job));
+  }
+
+  /** A child that is retried by itself must not change the path that its parent has already taken. */
+  pagesTold({ told }: ChildrenState): number | undefined {
+    return told?.life === this.life ? told.pages : undefined;
+  }
+
   /** By the children's order; undefined for one that has never ended. */
-  endings({ name, count }: ChildrenState): (ChildEnding | undefined)[] {
+  endings({ name, count }: ChildrenState, pages = this.tally(name).pages): (ChildEnding | undefined)[] {
     const endings = new Array<ChildEnding | undefined>(count).fill(undefined);
-    const [step, { pages }] = [stepKey(name), this.tally(name)];
+    const step = stepKey(name);
     for (let page = 0; page < pages; page++) {
       const entries = this.#parse<EndingsPage>(endingsRecord(this.#job, step, page)) ?? [];
       for (const [index, ending] of entries) endings[index] = ending;

@@ -66,12 +66,14 @@ export function createStep(host: StepHost, settings: PushSettings): Step {
     return replay.enter(name, kind, async (scope) => {
       const { key, where, journal, kept, keep } = scope as StepScope<ChildrenState>;
       const step = kept ?? (await pushChildren(scope as StepScope<ChildrenState>, job, items, options));
-      if ((kept ? journal.tally(name).open : step.count) > 0) {
+      const told = journal.pagesTold(step);
+      const { open, pages } = journal.tally(name);
+      if (told === undefined && open > 0) {
         const closed = closedRecord(host.jobId, key);
         return new Paused({ step: key, until: null, unchanged: { ...closed, expect: journal.raw(closed) } });
       }
-      if (!step.done) await keep({ ...step, done: true });
-      return journal.endings(step).map((ending, index): Settled<Result> => {
+      if (told === undefined) await keep({ ...step, done: true, told: { pages, life: journal.life } });
+      return journal.endings(step, told).map((ending, index): Settled<Result> => {
         if (!isFailure(ending)) return { status: 'fulfilled', value: ending?.value as Result };
         const id = idInSeries(step.series, index);
         return { status: 'rejected', reason: new JobFailedError(`${where}: ${step.job} ${id}`, id, ending) };

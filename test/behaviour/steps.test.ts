@@ -139,6 +139,37 @@ describe.each(storeKinds)('steps on %s', (kind) => {
     expect(runs).toEqual([1, 2, 3, 2, 2]);
   });
 
+  test('retrying a child does not change the path of a parent that has dealt with its failure', async () => {
+    const events: string[] = [];
+    let isBroken = true;
+    const charge = defineJob({
+      name: 'charge',
+      handle() {
+        if (isBroken) throw new PermanentError('declined');
+      },
+    });
+    const parent = defineJob({
+      name: 'parent',
+      async handle(_, { step }) {
+        const next = await step.call('charge', charge).then(
+          () => 'ship',
+          () => 'release',
+        );
+        await step.run(next, () => events.push(next));
+        await step.waitFor('close');
+      },
+    });
+    const { queue, drain, stateOf } = await openQueue(kind, { jobs: [parent, charge] });
+    const id = await queue.push(parent);
+    await drain();
+    isBroken = false;
+    expect(await queue.retry('all')).toBe(1);
+    await drain();
+    await queue.signal(id, 'close');
+    await drain();
+    expect([events, await stateOf(id)]).toEqual([['release'], 'gone']);
+  });
+
   test('a cancelled and forgotten child is reported, and cancelling a parent cancels its children', async () => {
     const idle = defineJob({ name: 'idle', queue: 'idle', data: z.number() });
     const parent = defineJob({

@@ -97,6 +97,11 @@ export class Replay {
     return insideStep(this, name, work);
   }
 
+  /** Asks the store, for a wait that is about to give up. */
+  async latestSignal(name: string): Promise<ReturnType<Journal['signal']>> {
+    return (await (this.#journal = this.#host.readJournal())).signal(name);
+  }
+
   async enter<Kind extends StepState['kind'], Result>(
     name: string,
     kind: Kind,

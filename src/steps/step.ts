@@ -67,7 +67,7 @@ export function createStep(host: StepHost, settings: PushSettings): Step {
       const { key, where, journal, kept, keep } = scope as StepScope<ChildrenState>;
       const step = kept ?? (await pushChildren(scope as StepScope<ChildrenState>, job, items, options));
       const told = journal.pagesTold(step);
-      const { open, pages } = journal.tally(name);
+      const { open, pages } = kept ? journal.tally(name) : { open: step.count, pages: 0 };
       if (told === undefined && open > 0) {
         const closed = closedRecord(host.jobId, key);
         return new Paused({ step: key, until: null, unchanged: { ...closed, expect: journal.raw(closed) } });
@@ -108,9 +108,11 @@ export function createStep(host: StepHost, settings: PushSettings): Step {
         if (kept?.done) return kept.value as Value;
         const { timeout } = await checked(() => readWaitOptions(options, `${where}:`));
         const { until } = kept ?? (await keep({ until: timeout ? timeOf(timeout) : null }));
-        const sent = journal.signal(name);
+        const isOver = until !== null && until <= host.now();
+        // The journal is as old as this pass, and a signal may have come during an earlier step.
+        const sent = journal.signal(name) ?? (isOver ? await replay.latestSignal(name) : undefined);
         const signal = sent && sent.at <= (until ?? Infinity) ? sent : undefined;
-        if (!sent && (until === null || until > host.now())) {
+        if (!sent && !isOver) {
           return new Paused({
             step: key,
             until,

@@ -186,6 +186,21 @@ test('a signal that comes after its timeout is too late, even if no worker ran i
   expect(await queue.result(id)).toBe('timed out');
 });
 
+test('a signal that comes during an earlier step counts for a wait that has no time left', async () => {
+  const job = defineJob({
+    name: 'job',
+    keep: '1h',
+    async handle(_, { step, job }) {
+      await step.run('ask', () => queue.signal(job.id, 'go', 'yes'));
+      return (await step.waitFor('go', { timeout: 0 })) ?? 'timed out';
+    },
+  });
+  const queue: TestQueue = open({ jobs: [job] });
+  const id = await queue.push(job);
+  await queue.drain();
+  expect(await queue.result(id)).toBe('yes');
+});
+
 describe('the schedule', () => {
   const ticksOf = async (
     options: Parameters<typeof schedule>[2],

@@ -22,7 +22,7 @@ export function cronTicks(pattern: string, timeZone: string): Ticks {
   const offsetAt = offsetsOf(timeZone);
   const midnight = Math.floor(nextWallTime(0) / DAY) * DAY;
   const hours = Array.from({ length: 24 }, (_, hour) => midnight + hour * HOUR);
-  const runsEveryHour = hours.slice(1).every((hour) => nextWallTime(hour - 1) < hour + HOUR);
+  const runsEveryHour = hours.every((hour) => nextWallTime(hour - 1) < hour + HOUR);
 
   const instantsOf = (wallTime: number): number[] => {
     const candidates = [wallTime - offsetAt(wallTime - DAY), wallTime - offsetAt(wallTime + DAY)];
@@ -32,7 +32,9 @@ export function cronTicks(pattern: string, timeZone: string): Ticks {
 
   return (after) => {
     // Near a change, the next tick can be on the clock of either side of it.
-    const ticks = [...new Set([offsetAt(after - DAY), offsetAt(after + DAY)])].map((offset) => {
+    // That is only so within the size of the change, and the wrong clock is slow to search.
+    const change = Math.abs(offsetAt(after + DAY) - offsetAt(after - DAY));
+    const ticks = [...new Set([offsetAt(after - change), offsetAt(after + change)])].map((offset) => {
       for (
         let wallTime = nextWallTime(after + offset);
         wallTime < Infinity;

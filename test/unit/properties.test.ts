@@ -1,7 +1,8 @@
+import { Cron } from 'croner';
 import { defineJob, PermanentError, unchecked } from 'drayq';
 import { createTestQueue } from 'drayq/testing';
 import fc from 'fast-check';
-import { expect, test } from 'vitest';
+import { expect, onTestFinished, test, vi } from 'vitest';
 import { canonicalJson, toPlainJson } from '../../src/job/plain-json.ts';
 import { askingTime, RateWindow } from '../../src/limits/rate-window.ts';
 import { cronTicks, intervalTicks, lastTick } from '../../src/schedule/ticks.ts';
@@ -107,6 +108,22 @@ test('a daily time fires once on each local day, in zones with odd clock changes
     { numRuns: 60 },
   );
 });
+
+test('a pattern that leaves out only midnight fires once at a repeated time', () => {
+  const next = cronTicks('0 1-23 * * *', 'Europe/Paris');
+  expect(next(Date.parse('2030-10-27T00:00Z'))).toBe(Date.parse('2030-10-27T02:00Z'));
+});
+
+test.each(['2030-03-31T15:00Z', '2030-10-26T12:00Z'])(
+  'a tick at %s, hours from a clock change, is found without a search',
+  (time) => {
+    const next = cronTicks('* * * * * *', 'Europe/Paris');
+    const matches = vi.spyOn(Cron.prototype, 'nextRun');
+    onTestFinished(() => matches.mockRestore());
+    expect(next(Date.parse(time))).toBe(Date.parse(time) + 1000);
+    expect(matches.mock.calls.length).toBe(1);
+  },
+);
 
 test('the last tick of a span is found', () => {
   fc.assert(

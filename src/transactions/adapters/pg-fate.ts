@@ -6,6 +6,8 @@ import { hasMethods, type Fate } from '../transaction.js';
 interface Client {
   connection?: EventEmitter;
   _activeQuery?: { text?: string } | null;
+  /** Its name in older versions of pg. Newer ones warn when it is read. */
+  activeQuery?: { text?: string } | null;
 }
 
 interface Point {
@@ -34,7 +36,8 @@ function listen(client: Client, connection: EventEmitter): Set<Point> {
   };
   connection.prependListener('commandComplete', ({ text: tag }: { text: string }) => {
     if (points.size === 0) return;
-    const savepoint = /("[^"]+"|\w+)[\s;]*$/.exec(client._activeQuery?.text?.slice(-200) ?? '')?.[1] ?? '';
+    const query = '_activeQuery' in client ? client._activeQuery : client.activeQuery;
+    const savepoint = /("[^"]+"|\w+)[\s;]*$/.exec(query?.text?.slice(-200) ?? '')?.[1] ?? '';
     const name = savepoint.startsWith('"') ? savepoint.slice(1, -1) : savepoint.toLowerCase();
     for (const point of points) {
       const index = point.savepoints.lastIndexOf(name);
@@ -42,6 +45,7 @@ function listen(client: Client, connection: EventEmitter): Set<Point> {
       else if (tag === 'SAVEPOINT') point.savepoints.push(name);
       else if (tag === 'RELEASE') point.savepoints.length = Math.max(index, 0);
       else if (tag === 'ROLLBACK' && index < 0) end(point, 'rolled-back');
+      else if (tag === 'ROLLBACK') point.savepoints.length = index + 1;
     }
   });
   // A COMMIT that fails, as on a deferred constraint, completes no command.

@@ -55,6 +55,7 @@ export class Parent {
       env,
       cwd,
       store,
+      address: backend.address,
       log,
       outage: new Outage(log),
       activity: new Map(),
@@ -116,11 +117,6 @@ export class Parent {
     try {
       // One goes ahead: only the new code knows how many are needed, and a fault in it is met once.
       const loaded = await spawn();
-      if (loaded.store !== this.backend.address) {
-        throw new DrayqError(
-          'The config now names another store, and a reload cannot move to it. Restart drayq work.',
-        );
-      }
       const total = loaded.groups.reduce((sum, group) => sum + this.#sizeFor(group), 0);
       await Promise.all(Array.from({ length: total - 1 }, spawn));
       if (this.isStopping) throw stopping();

@@ -28,6 +28,8 @@ export interface Family {
   env: NodeJS.ProcessEnv;
   cwd: string;
   store: Store;
+  /** Tells that store from any other. */
+  address: string;
   log: Logger;
   outage: Outage;
   activity: ActivityByQueue;
@@ -93,8 +95,18 @@ export class WorkerProcess {
       this.#child.kill('SIGKILL');
     });
 
+    const onLoaded = (found: Loaded): void => {
+      if (found.store === family.address) return loaded.resolve(found);
+      // The parent could neither keep its leases there nor put its jobs back.
+      loaded.reject(
+        new DrayqError(
+          'The config now names another store, and only a restart can move to it. Restart drayq work.',
+        ),
+      );
+      void this.stop('hurry');
+    };
     this.#child.on('message', (message: ToParent) => {
-      if (message.type === 'loaded') loaded.resolve(message);
+      if (message.type === 'loaded') onLoaded(message);
       else if (message.type === 'failed') loaded.reject(new DrayqError(message.message));
       else if (message.type === 'leaving') leaving.resolve(message.why);
       else if (message.type === 'activity') addActivity(family.activity, message.activity);

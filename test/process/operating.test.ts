@@ -77,6 +77,17 @@ describe('operating', () => {
     expect([release, (await app.sees('start', await app.push('quick'))).release]).toEqual(['one', 'two']);
   });
 
+  test("a dead worker's replacement does not work on another store than its parent's", async () => {
+    const app = await openApp('sqlite');
+    const tree = await app.work();
+    const { pid } = await app.sees('end', await app.push('quick'));
+    app.configure({ prefix: 'other' });
+    process.kill(pid, 'SIGKILL');
+    await tree.prints(/could not start.*another store/);
+    app.configure({});
+    await app.sees('end', await app.push('quick'));
+  });
+
   test('a burst scales the workers up, and they go back down', async () => {
     const app = await openApp('sqlite', { workers: { min: 1, max: 3 } });
     const ids = await app.pushMany('held', 9);

@@ -2,9 +2,11 @@ import type { JobContext, PushArguments, Services, Step } from '../job/context.j
 import { checkData, parseData } from '../job/data.js';
 import { job as readJob } from '../job/define-job.js';
 import type { Job } from '../job/definition.js';
+import { toPlainJson } from '../job/plain-json.js';
 import { snooze } from '../job/snooze.js';
 import { DrayqError } from '../support/errors.js';
 import { newId } from '../support/ids.js';
+import { show } from '../support/text.js';
 import { quietLogger } from './quiet-logger.js';
 import { createTestQueue } from './test-queue.js';
 
@@ -47,7 +49,11 @@ function stepsWithoutQueue(job: string): Step {
     );
   };
   return {
-    run: async (_, work) => work(),
+    async run(name, work) {
+      const result = await work();
+      if (result === undefined) return result;
+      return toPlainJson(result, Infinity, `${job}: step ${show(name)}: result`).value as typeof result;
+    },
     sleep: async () => {},
     waitFor: needsQueue,
     call: needsQueue,

@@ -311,4 +311,12 @@ describe('services, middleware and events', () => {
     expect(await runJob(job, {}, { services: { factor: 3 } })).toBe(6);
     await expect(runJob(job, { m: 1 } as never)).rejects.toThrow(/data.m/);
   });
+
+  test("runJob refuses a step's result that a worker would", async () => {
+    const returning = (value: unknown) =>
+      defineJob({ name: 'job', handle: (_, { step }) => step.run('load', () => value) });
+    await expect(runJob(returning(new Date()))).rejects.toThrow(/job: step 'load': result is a Date/);
+    expect(await runJob(returning({ a: 1, b: undefined }))).toStrictEqual({ a: 1 });
+    expect(await runJob(returning(undefined))).toBeUndefined();
+  });
 });

@@ -35,7 +35,12 @@ export async function serveHealth(
 
   async function answer(path: string | undefined): Promise<[status: number, body: string]> {
     if (path === '/live') return [200, 'live\n'];
-    if (path === '/metrics') return [200, formatMetrics(await status(), activity)];
+    if (path === '/metrics') {
+      const queues = await status();
+      // A store with only the core has no status to give, and is up all the same.
+      const isUp = queues !== undefined || (await storeAnswers());
+      return [200, formatMetrics(isUp, queues ?? [], activity)];
+    }
     if (path !== '/ready') return [404, 'Use /live, /ready or /metrics.\n'];
     if (!isWorking()) return [503, 'not working\n'];
     return (await storeAnswers()) ? [200, 'ready\n'] : [503, 'the store is down\n'];

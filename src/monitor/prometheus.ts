@@ -8,13 +8,16 @@ type Sample = [labels: Record<string, string>, value: number];
  * In Prometheus' text format. The gauges describe the whole store, and are missing while it is down;
  * the counters are those of this process tree.
  */
-export function formatMetrics(status: readonly QueueStatus[] | undefined, activity: ActivityByQueue): string {
-  const queues = status ?? [];
+export function formatMetrics(
+  isUp: boolean,
+  queues: readonly QueueStatus[],
+  activity: ActivityByQueue,
+): string {
   const gauge = (value: (queue: QueueStatus) => number): Sample[] =>
     queues.map((each) => [{ queue: each.queue }, value(each)]);
   const tries = [...activity];
   return [
-    metric('store_up', 'gauge', 'Whether the store answers.', [[{}, Number(status !== undefined)]]),
+    metric('store_up', 'gauge', 'Whether the store answers.', [[{}, Number(isUp)]]),
     metric(
       'jobs',
       'gauge',

@@ -1,3 +1,4 @@
+import { once } from 'node:events';
 import { defineJob, unchecked } from 'drayq';
 import { createTestQueue } from 'drayq/testing';
 import { describe, expect, test } from 'vitest';
@@ -110,3 +111,24 @@ test('the test queue takes any transaction', async () => {
   ).toBe('result');
   expect(queue.pushed(note)).toEqual([1]);
 });
+
+test.each(drivers.filter(({ synchronous }) => !synchronous))(
+  'a job that times out inside a transaction of $name has its failure recorded, and its push undone',
+  async (library) => {
+    const job = defineJob({
+      name: 'job',
+      timeout: '200ms',
+      retry: { tries: 1 },
+      handle: (_, { signal }): Promise<void> =>
+        session.transaction(async (tx) => {
+          await queue.within(tx).push(note, 1);
+          if (!signal.aborted) await once(signal, 'abort');
+          throw signal.reason;
+        }),
+    });
+    const { queue, session } = await application(library, 'store', { jobs: [job] });
+    const id = await queue.push(job);
+    await queue.work({ stopWhenEmpty: true });
+    expect(await queue.jobs()).toMatchObject([{ id, state: 'failed', reason: 'timed-out' }]);
+  },
+);

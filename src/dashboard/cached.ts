@@ -1,3 +1,5 @@
+import { settlesWithin } from '../support/async.js';
+
 /** Work that is quicker than this is done for each request. */
 const QUICK = 40;
 /** The longest that a request waits for fresh work. */
@@ -27,7 +29,7 @@ export class Cached<Value> {
       performance.now() - last.at > last.took * (REST + 1);
     if (isDue) {
       const refreshed = this.#refresh();
-      if (!last || last.took < PATIENCE) await withinPatience(refreshed);
+      if (!last || last.took < PATIENCE) await settlesWithin(PATIENCE, refreshed);
     }
     const failure = this.#failure;
     this.#failure = undefined;
@@ -53,10 +55,4 @@ export class Cached<Value> {
       this.#failure = { error };
     }
   }
-}
-
-async function withinPatience(work: Promise<void>): Promise<void> {
-  let timer: NodeJS.Timeout | undefined;
-  await Promise.race([work, new Promise((resolve) => (timer = setTimeout(resolve, PATIENCE)))]);
-  clearTimeout(timer);
 }

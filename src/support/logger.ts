@@ -1,7 +1,7 @@
 import { styleText } from 'node:util';
 import { printable } from './text.js';
 
-export interface LogMethod {
+interface LogMethod {
   (message: string, ...values: unknown[]): void;
   (fields: object, message?: string, ...values: unknown[]): void;
 }

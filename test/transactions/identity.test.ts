@@ -64,15 +64,38 @@ describe.each(drivers.filter(({ kind }) => kind !== 'sqlite'))('$name', (library
     expect(await stored(queue)).toEqual([]);
   });
 
-  test('the first push works while its transaction holds the last connection of a shared pool', async () => {
+  async function onPoolOfOne() {
     const { store: url, prefix } = await freshStore(library.kind);
     const isPg = library.kind === 'postgres';
     const pool: any = isPg
       ? new pg.Pool({ connectionString: url as string, max: 1 })
       : mysql.createPool({ uri: url as string, connectionLimit: 1 });
     onTestFinished(() => pool.end());
-    const queue = openQueue({ store: (isPg ? postgresStore : mysqlStore)({ pool }), prefix });
-    const connection = await (isPg ? pool.connect() : pool.getConnection());
+    const config = { store: (isPg ? postgresStore : mysqlStore)({ pool }), prefix };
+    return { config, connect: () => (isPg ? pool.connect() : pool.getConnection()) };
+  }
+
+  test('a worker goes on while a handler holds the last connection of a shared pool', async () => {
+    const { config, connect } = await onPoolOfOne();
+    const other = defineJob({ name: 'other', keep: '1h', handle: () => 'done' });
+    const holder = defineJob({
+      name: 'holder',
+      keep: '1h',
+      async handle(_, { queue }) {
+        const connection = await connect();
+        return queue.result(await queue.push(other)).finally(() => connection.release());
+      },
+    });
+    const queue = openQueue({ ...config, jobs: [holder, other] });
+    const working = queue.work({ concurrency: 2 });
+    expect(await queue.result(await queue.push(holder))).toBe('done');
+    await Promise.all([queue.close(), working]);
+  });
+
+  test('the first push works while its transaction holds the last connection of a shared pool', async () => {
+    const { config, connect } = await onPoolOfOne();
+    const queue = openQueue(config);
+    const connection = await connect();
     await connection.query('BEGIN');
     await queue.within(connection).push(note, 1);
     await connection.query('COMMIT');

@@ -1,6 +1,7 @@
 import type { createPool, Pool, PoolOptions } from 'mysql2';
 import { DrayqError } from '../../support/errors.js';
 import { loadDriver } from '../../support/packages.js';
+import { SPARE_CONNECTIONS, SPARE_IDLE_TIME } from '../sql/server/driver.js';
 import type { Failure, ServerConnection, ServerDriver } from '../sql/server/driver.js';
 import { BorrowedConnection, MAX_IDLE, OwnConnection, type Connection } from './connection.js';
 
@@ -20,6 +21,7 @@ export class MysqlDriver implements ServerDriver {
   /** When each connection of the store's own pool was last released. */
   readonly #releasedAt = new WeakMap<Connection, number>();
   #pool: Pool | undefined;
+  #spare: Pool | undefined;
 
   constructor(source: { options: PoolOptions } | { pool: Pool }) {
     if ('pool' in source) this.#pool = source.pool;
@@ -27,8 +29,10 @@ export class MysqlDriver implements ServerDriver {
   }
 
   async connect(): Promise<ServerConnection> {
+    const pool = this.#openPool();
+    const isFull = !this.#options && inUse(pool) >= (pool.config.connectionLimit || Infinity);
     const connection = await new Promise<Connection>((resolve, reject) =>
-      this.#openPool().getConnection((error, opened) =>
+      (isFull ? (this.#spare ??= this.#openSpare(pool)) : pool).getConnection((error, opened) =>
         error ? reject(explainKeyRefusal(error)) : resolve(opened as Connection),
       ),
     );
@@ -42,21 +46,6 @@ export class MysqlDriver implements ServerDriver {
     return this.connect();
   }
 
-  connectIfFull(): Promise<ServerConnection> | undefined {
-    const pool = this.#openPool() as Pool &
-      Record<'_allConnections' | '_freeConnections', { length: number }>;
-    const inUse = pool._allConnections?.length - pool._freeConnections?.length;
-    if (this.#options || !(inUse >= (pool.config.connectionLimit || Infinity))) return undefined;
-    // A pool writes itself into its config, so the spare one gets a copy.
-    const config = copy(pool.config) as PoolOptions & { connectionConfig: object };
-    config.connectionConfig = copy(config.connectionConfig);
-    // Otherwise it would start a timer to close idle connections.
-    config.maxIdle = config.connectionLimit;
-    const spare = new (pool.constructor as new (options: object) => Pool)({ config });
-    spare.once('release', () => spare.end(() => {}));
-    return new MysqlDriver({ pool: spare }).connect();
-  }
-
   classify(error: unknown): Failure {
     const { errno, sqlState } = error as { errno?: number; sqlState?: string };
     const known = FAILURES.find(([numbers]) => numbers.includes(errno!));
@@ -64,8 +53,29 @@ export class MysqlDriver implements ServerDriver {
   }
 
   async close(): Promise<void> {
-    const pool = this.#options && this.#pool;
+    const pool = this.#options ? this.#pool : this.#spare;
     if (pool) await new Promise((resolve) => pool.end(resolve));
+  }
+
+  #openSpare(pool: Pool): Pool {
+    // A pool writes itself into its config, so the spare one gets a copy.
+    const config = copy(pool.config) as PoolOptions & { connectionConfig: object };
+    const size = {
+      connectionLimit: SPARE_CONNECTIONS,
+      maxIdle: SPARE_CONNECTIONS,
+      waitForConnections: true,
+      queueLimit: 0,
+    };
+    Object.assign(config, size, { connectionConfig: copy(config.connectionConfig) });
+    const spare = new (pool.constructor as new (options: object) => Pool)({ config });
+    // Its connections would keep the process alive after the application has ended its own.
+    const timer = setInterval(() => {
+      if (inUse(spare) > 0) return;
+      clearInterval(timer);
+      this.#spare = undefined;
+      spare.end(() => {});
+    }, SPARE_IDLE_TIME).unref();
+    return spare;
   }
 
   #openPool(): Pool {
@@ -86,6 +96,11 @@ function explainKeyRefusal(error: NodeJS.ErrnoException): Error {
   return new DrayqError(
     'Cannot log in to MySQL: the password is wrong, or has to be sent encrypted. Use TLS by adding ssl-mode to the URL, or on a network that you trust, add allowPublicKeyRetrieval=true.',
   );
+}
+
+function inUse(pool: Pool): number {
+  const lists = pool as Pool & Record<'_allConnections' | '_freeConnections', { length: number }>;
+  return lists._allConnections?.length - lists._freeConnections?.length;
 }
 
 function copy<Value extends object>(value: Value): Value {

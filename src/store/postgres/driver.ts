@@ -1,6 +1,7 @@
-import type { Client, ClientConfig, Pool, PoolClient } from 'pg';
+import type { Client, ClientConfig, Pool, PoolConfig } from 'pg';
 import { messageOf } from '../../support/errors.js';
 import { loadDriver } from '../../support/packages.js';
+import { SPARE_CONNECTIONS, SPARE_IDLE_TIME } from '../sql/server/driver.js';
 import type { Failure, ServerConnection, ServerDriver } from '../sql/server/driver.js';
 import { PostgresConnection } from './connection.js';
 
@@ -17,9 +18,20 @@ const FAILURES: [RegExp, Failure][] = [
 
 function ignore(): void {}
 
+function optionsLike({ options }: Pool): PoolConfig {
+  // The pool hides its password from a spread.
+  return {
+    ...options,
+    password: options.password,
+    keepAlive: true,
+    connectionTimeoutMillis: CONNECT_TIMEOUT,
+  };
+}
+
 export class PostgresDriver implements ServerDriver {
   readonly #url: string | undefined;
   #pool: Pool | undefined;
+  #spare: Pool | undefined;
 
   constructor(source: string | Pool) {
     if (typeof source === 'string') this.#url = source;
@@ -27,36 +39,17 @@ export class PostgresDriver implements ServerDriver {
   }
 
   async connect(): Promise<ServerConnection> {
-    const client = await this.#openPool().connect();
+    const pool = this.#openPool();
+    const isFull = !this.#url && pool.totalCount - pool.idleCount + pool.waitingCount >= pool.options.max;
+    const client = await (isFull ? this.#openSpare(pool) : pool).connect();
     // The application may discard what is prepared on its own connections.
     return new PostgresConnection(client, this.#url !== undefined);
-  }
-
-  connectIfFull(): Promise<ServerConnection> | undefined {
-    const pool = this.#openPool();
-    if (this.#url || pool.totalCount - pool.idleCount + pool.waitingCount < pool.options.max)
-      return undefined;
-    const client = this.newClient().on('error', ignore);
-    const spare = Object.assign(client, { release: () => void client.end().catch(ignore) }) as PoolClient;
-    return client.connect().then(async () => {
-      // The application may set its search path in either.
-      await (pool.options.onConnect?.(spare) as unknown);
-      pool.emit('connect', spare);
-      return new PostgresConnection(spare, false);
-    });
   }
 
   /** A connection like the pool's, but outside it. */
   newClient(): Client {
     const pool = this.#openPool() as Pool & { Client: new (config: ClientConfig) => Client };
-    // The pool hides its password from a spread.
-    const { password } = pool.options;
-    return new pool.Client({
-      ...pool.options,
-      password,
-      keepAlive: true,
-      connectionTimeoutMillis: CONNECT_TIMEOUT,
-    });
+    return new pool.Client(optionsLike(pool));
   }
 
   classify(error: unknown): Failure {
@@ -71,7 +64,20 @@ export class PostgresDriver implements ServerDriver {
   }
 
   async close(): Promise<void> {
-    if (this.#url) await this.#pool?.end();
+    await (this.#url ? this.#pool : this.#spare)?.end();
+  }
+
+  #openSpare(pool: Pool): Pool {
+    const size = {
+      min: 0,
+      max: SPARE_CONNECTIONS,
+      idleTimeoutMillis: SPARE_IDLE_TIME,
+      allowExitOnIdle: true,
+    };
+    return (this.#spare ??= new (pool.constructor as typeof Pool)({ ...optionsLike(pool), ...size })
+      // The application may set its search path there.
+      .on('connect', (client) => pool.emit('connect', client))
+      .on('error', ignore));
   }
 
   #openPool(): Pool {

@@ -23,10 +23,15 @@ export type Failure = 'conflict' | 'unreachable' | 'unavailable' | 'login' | 'mi
 /** Runs a program of single statements. */
 export type Run = <Result>(program: () => Program<Result>) => Promise<Result>;
 
+/**
+ * Opened beside an application's pool while all of its connections are in use. Those who hold them may be
+ * waiting for the store, and handlers that hold them would otherwise keep their own leases from being renewed.
+ */
+export const SPARE_CONNECTIONS = 2;
+export const SPARE_IDLE_TIME = 1000;
+
 export interface ServerDriver {
   connect(): Promise<ServerConnection>;
-  /** A connection beside the application's pool if all of the pool's are in use, else undefined. */
-  connectIfFull(): Promise<ServerConnection> | undefined;
   classify(error: unknown): Failure;
   close(): Promise<void>;
 }

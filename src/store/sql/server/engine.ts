@@ -13,9 +13,6 @@ const MAX_CLOSING_TIME = 1000;
 const COMMIT = raw('COMMIT');
 const ROLLBACK = raw('ROLLBACK');
 
-/** The transactions that wait for the identity may hold every connection of a shared pool. */
-type Purpose = Mode | 'identity';
-
 interface Attempt extends Call {
   connection: ServerConnection | undefined;
   isAborted: boolean;
@@ -56,7 +53,7 @@ export class ServerEngine implements Engine {
   }
 
   identity(): Promise<string> {
-    return (this.#identity ??= this.#run('identity', () => readFormat(this.#dialect))
+    return (this.#identity ??= this.#runStatements(() => readFormat(this.#dialect))
       .then((format) => checkFormat(this.#dialect, format, this.#description))
       .catch((error: unknown) => {
         this.#identity = undefined;
@@ -85,7 +82,7 @@ export class ServerEngine implements Engine {
     });
   }
 
-  async #run<Result>(mode: Purpose, program: () => Program<Result>): Promise<Result> {
+  async #run<Result>(mode: Mode, program: () => Program<Result>): Promise<Result> {
     for (let tries = 1; ; tries++) {
       try {
         return await this.#attempt(mode, program());
@@ -97,7 +94,7 @@ export class ServerEngine implements Engine {
     }
   }
 
-  #attempt<Result>(mode: Purpose, program: Program<Result>): Promise<Result> {
+  #attempt<Result>(mode: Mode, program: Program<Result>): Promise<Result> {
     return new Promise((resolve, reject) => {
       const attempt: Attempt = {
         silence: 0,
@@ -115,7 +112,7 @@ export class ServerEngine implements Engine {
     });
   }
 
-  async #transact<Result>(attempt: Attempt, mode: Purpose, program: Program<Result>): Promise<Result> {
+  async #transact<Result>(attempt: Attempt, mode: Mode, program: Program<Result>): Promise<Result> {
     const query = async (statement: Sql): Promise<Row[]> => {
       if (!attempt.connection)
         throw new StoreUnavailableError(`${this.#description} did not answer in time.`);
@@ -127,12 +124,11 @@ export class ServerEngine implements Engine {
     let isOpen = false;
     let isReusable = true;
     try {
-      attempt.connection = await ((mode === 'identity' && this.#driver.connectIfFull()) ||
-        this.#driver.connect());
+      attempt.connection = await this.#driver.connect();
       // Its caller has been told that it failed, so it must not start now.
       if (attempt.isAborted) throw new StoreUnavailableError(`${this.#description} connected too late.`);
       isReusable = false;
-      isOpen = await attempt.connection.begin(mode === 'identity' ? 'statement' : mode);
+      isOpen = await attempt.connection.begin(mode);
       const result = await runAsync(program, query);
       if (isOpen) await query(result === false ? ROLLBACK : COMMIT);
       isReusable = true;

@@ -66,6 +66,11 @@ export class Parent {
     return this.#stopped !== undefined;
   }
 
+  /** At least one worker has loaded the code and been given its queues. */
+  get isWorking(): boolean {
+    return !this.isStopping && [...this.#processes.keys()].some(({ group }) => group);
+  }
+
   /** Rejects, with nothing left running and no job taken, if the code does not load. */
   async start(announce?: (loaded: Loaded) => void): Promise<void> {
     const starting = (async () => {

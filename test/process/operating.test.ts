@@ -136,3 +136,16 @@ describe('operating', () => {
     expect(await application.ended).toMatchObject({ code: 0, stderr: '' });
   });
 });
+
+test('/ready is red while no worker can load the code', async () => {
+  const app = await openApp('sqlite');
+  const tree = await app.work('--health-port', '0', '--health-host', '127.0.0.1');
+  const port = /"port":(\d+)/.exec(tree.output.stdout)![1];
+  const ready = async () => (await fetch(`http://127.0.0.1:${port}/ready`)).status;
+  const { pid } = await app.sees('end', await app.push('quick'));
+  writeFileSync(join(app.folder, 'broken'), '');
+  process.kill(pid, 'SIGKILL');
+  await expect.poll(ready).toBe(503);
+  rmSync(join(app.folder, 'broken'));
+  await expect.poll(ready).toBe(200);
+});

@@ -63,11 +63,7 @@ async function workAsParent(command: Command, selection: Selection, options: Opt
   const { Parent } = await import('../../supervisor/parent.js');
   const parent = await Parent.create(configPathOf(command), selection);
   const { log, activity } = parent.family;
-  let hasStarted = false;
-  await serveHealthIfAsked(
-    { backend: parent.backend, activity, isWorking: () => hasStarted && !parent.isStopping },
-    options,
-  );
+  await serveHealthIfAsked({ backend: parent.backend, activity, isWorking: () => parent.isWorking }, options);
 
   const end = (stopped: Promise<void>): void => void stopped.then(() => exit(0));
   const wasSignalled = onStopSignals(log, {
@@ -78,7 +74,6 @@ async function workAsParent(command: Command, selection: Selection, options: Opt
   process.on('SIGHUP', () => void parent.reload().catch(() => {}));
   try {
     await parent.start(({ groups, unserved }) => announce(groups, unserved, options));
-    hasStarted = true;
   } catch (error) {
     if (!wasSignalled()) throw error;
   }

@@ -1,12 +1,15 @@
+import { pauseAfter } from '../../support/repeat.js';
 import { connect, isCluster, type Client, type ClientSource } from './clients.js';
 
-const RETRY_PAUSE = 500;
+/** A user who may not subscribe is refused for ever. */
+const LONGEST_PAUSE = 5000;
 
 /** Listens on a connection of its own, and on a new one whenever that is lost. Returns a function that stops it. */
 export function subscribe(source: ClientSource, channels: readonly string[], wake: () => void): () => void {
   let client: Client | undefined;
   let retry: NodeJS.Timeout | undefined;
   let isStopped = false;
+  let failures = 0;
 
   async function listen(): Promise<void> {
     await connect((client = source.create()));
@@ -23,6 +26,7 @@ export function subscribe(source: ClientSource, channels: readonly string[], wak
     const ended = new Promise((resolve) => client!.once('end', resolve));
     client.on('message', () => isStopped || wake());
     await client.subscribe(...channels.map((channel) => keyPrefix + channel));
+    failures = 0;
     if (!isStopped) wake();
     await ended;
   }
@@ -33,7 +37,7 @@ export function subscribe(source: ClientSource, channels: readonly string[], wak
       .catch(() => {})
       .then(() => {
         client?.disconnect();
-        if (!isStopped) retry = setTimeout(start, RETRY_PAUSE).unref();
+        if (!isStopped) retry = setTimeout(start, pauseAfter(++failures, LONGEST_PAUSE)).unref();
       });
   }
 

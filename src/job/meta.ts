@@ -10,6 +10,7 @@ export interface JobMeta {
   /** Its definition has these, which a process without the definition needs to know. */
   readonly keeps?: true | undefined;
   readonly hasOnFailed?: true | undefined;
+  readonly isOrdered?: true | undefined;
   /** What a retry from the failed list restores. */
   readonly key?: string | undefined;
   readonly expiresIn?: number | undefined;
@@ -19,6 +20,8 @@ export interface JobMeta {
   /** How often it has come back from the failed list. */
   readonly revivals?: number | undefined;
 
+  /** The due time of its push, once a retry or a snooze has given it another. */
+  readonly firstDueAt?: number | undefined;
   /** Where `retry.for` counts from. */
   readonly firstStart?: number | undefined;
   /** Its last failed tries, oldest first. Once it has failed, the last one says why. */

@@ -8,6 +8,22 @@ import type { Transition } from './transition.js';
 
 const FAILURES_KEPT = 5;
 
+/** What is still worth knowing about a job that has ended. */
+const LASTING = [
+  'keeps',
+  'hasOnFailed',
+  'isOrdered',
+  'key',
+  'expiresIn',
+  'revivals',
+  'firstDueAt',
+  'failures',
+  'parent',
+  'givenUp',
+  'hasSteps',
+  'trace',
+] as const;
+
 export function resultRecord(id: string): RecordRef {
   return { group: id, key: 'result' };
 }
@@ -20,10 +36,8 @@ export function withFailure(meta: JobMeta, failed: FailedTry): JobMeta {
   return { ...meta, failures: [...(meta.failures ?? []).slice(1 - FAILURES_KEPT), failed] };
 }
 
-/** What is still worth knowing about a job that has ended. */
 function lasting(meta: JobMeta): JobMeta {
-  const { keeps, hasOnFailed, key, expiresIn, revivals, failures, parent, givenUp, hasSteps, trace } = meta;
-  return { keeps, hasOnFailed, key, expiresIn, revivals, failures, parent, givenUp, hasSteps, trace };
+  return Object.fromEntries(LASTING.map((field) => [field, meta[field]]));
 }
 
 export interface Completion {
@@ -79,9 +93,14 @@ export function failed(
   };
 }
 
-function onFailedJob(job: StoredJob, { trace }: JobMeta, failure: Failure, attempts: number): NewJob {
+function onFailedJob(
+  job: StoredJob,
+  { trace, firstDueAt }: JobMeta,
+  failure: Failure,
+  attempts: number,
+): NewJob {
   const { id, queue, name, data, priority, dueAt } = job;
-  const meta = writeMeta({ trace, givenUp: { id, attempts, dueAt, ...failure } });
+  const meta = writeMeta({ trace, givenUp: { id, attempts, dueAt: firstDueAt ?? dueAt, ...failure } });
   const atOnce = { dueAt: null, delay: 0, expiresIn: null, key: null, lane: null };
   return { id: newId(), queue, name: onFailedName(name), data, meta, priority, ...atOnce };
 }
@@ -99,7 +118,12 @@ export function revived(job: Transition['job'], meta: JobMeta, now: number): Tra
       attempts: 0,
       expiresAt,
       key: meta.key,
-      meta: { ...lasting(meta), failures: undefined, revivals: (meta.revivals ?? 0) + 1 },
+      meta: {
+        ...lasting(meta),
+        failures: undefined,
+        firstDueAt: meta.firstDueAt ?? job.dueAt,
+        revivals: (meta.revivals ?? 0) + 1,
+      },
     },
     reopens: true,
   };

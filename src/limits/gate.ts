@@ -101,6 +101,5 @@ export class Gate {
 }
 
 function placeFor(job: ParkedJob, opening: number, now: number): JobPatch {
-  if (job.dueAt > now) return { state: 'delayed', at: job.dueAt };
   return opening > now ? { state: 'waiting', at: opening } : { state: 'pending', at: job.at };
 }

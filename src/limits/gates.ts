@@ -73,7 +73,12 @@ export function planGates(
   };
 }
 
-export function passesBefore({ job, meta }: Pick<Transition, 'job' | 'meta'>): string[] {
+/** The concurrency lane whose slot it holds. */
+export function slotOf(held: Pick<Transition, 'job' | 'meta'>): string | undefined {
+  return passesBefore(held).find((lane) => !windowOf(lane));
+}
+
+function passesBefore({ job, meta }: Pick<Transition, 'job' | 'meta'>): string[] {
   return passes(job.state === 'parked' ? null : job.lane, meta.slot);
 }
 

@@ -3,8 +3,8 @@ import { readMeta, writeMeta } from '../job/meta.js';
 import { failed, withFailure } from '../lifecycle/endings.js';
 import { settle } from '../lifecycle/settle.js';
 import type { Transition } from '../lifecycle/transition.js';
-import { passesBefore } from '../limits/gates.js';
-import { notice, windowOf } from '../limits/rules.js';
+import { slotOf } from '../limits/gates.js';
+import { notice } from '../limits/rules.js';
 import { unfinishedChildren } from '../steps/children.js';
 import type { Store } from '../store/contract.js';
 import { hasEnded, type JobRef, type StoredJob } from '../store/jobs.js';
@@ -61,8 +61,7 @@ function cancellation(job: StoredJob, now: number): Transition {
     hasOnFailed: meta.hasOnFailed === true,
     now,
   });
-  const slot =
-    job.state === 'running' ? passesBefore({ job, meta }).find((lane) => !windowOf(lane)) : undefined;
+  const slot = job.state === 'running' ? slotOf({ job, meta }) : undefined;
   if (!slot) return transition;
   const keeper = { ...notice(slotKeeperId(job), [], SLOT_HELD), meta: writeMeta({ slot }) };
   return { ...transition, add: [...(transition.add ?? []), keeper], handsOn: slot };

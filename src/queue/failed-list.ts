@@ -89,7 +89,7 @@ export async function retryJobs(store: Store, jobs: readonly ListedJob[], now: n
   };
 }
 
-export /** Their ids. The children of a parent that cannot come back are left alone. */
+/** Their ids. The children of a parent that cannot come back are left alone. */
 async function withFreeKeys(store: Store, transitions: readonly Transition[]): Promise<string[]> {
   const keys = transitions.flatMap(({ meta }) => meta.key ?? []);
   const holders = keys.length > 0 ? (await store.read({ keys })).keys : [];

@@ -101,10 +101,11 @@ function builderFor(
 
   const trace = tracePush(name, queue);
   const meta: JobMeta | undefined =
-    spec.keep || spec.onFailed || spec.expires || push.parent || trace
+    spec.keep || spec.onFailed || spec.expires || concurrency?.ordered || push.parent || trace
       ? {
           keeps: spec.keep ? true : undefined,
           hasOnFailed: spec.onFailed && true,
+          isOrdered: concurrency?.ordered || undefined,
           expiresIn: spec.expires,
           parent: push.parent,
           trace,

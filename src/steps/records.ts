@@ -65,10 +65,6 @@ export class Journal {
     return this.#records.get(key) ?? null;
   }
 
-  note({ key }: RecordRef, value: string): void {
-    this.#records.set(key, value);
-  }
-
   step(name: string): StepState | undefined {
     return this.#parse(stepRecord(this.#job, stepKey(name)));
   }

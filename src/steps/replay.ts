@@ -20,8 +20,10 @@ export interface Wait {
 export interface StepHost {
   readonly jobId: string;
   readonly jobName: string;
-  /** Why the job is no longer this worker's, if it is not. */
-  whyLost(): Error | undefined;
+  /** Why no further step may start, once the try has been aborted. */
+  whyAborted(): { reason: Error; isShutdown: boolean } | undefined;
+  /** Throws if work that has just returned may have been cut short. */
+  checkFinished(): void;
   readJournal(): Promise<Journal>;
   /** On the store's clock: `now` is never ahead of it, and `after` never behind. */
   now(): number;
@@ -82,6 +84,8 @@ export class Replay {
   #journal: Promise<Journal> | undefined;
   #active = 0;
   #ended = false;
+  /** Takes the place of a pause. */
+  #endOtherwise: (() => void) | undefined;
 
   constructor(host: StepHost) {
     this.#host = host;
@@ -93,8 +97,16 @@ export class Replay {
   }
 
   /** Calls the work of a `run` step. */
-  work<Result>(name: string, work: () => Result): Promise<Awaited<Result>> {
-    return insideStep(this, name, work);
+  async work<Result>(name: string, work: () => Result): Promise<Awaited<Result>> {
+    const result = await insideStep(this, name, work);
+    this.#host.checkFinished();
+    return result;
+  }
+
+  /** The handler has ended, but its try lasts while steps are under way, or the next try would repeat them. */
+  afterSteps(end: () => void): void {
+    this.#endOtherwise = end;
+    if (this.#active === 0) this.#end();
   }
 
   /** Asks the store, for a wait that is about to give up. */
@@ -111,10 +123,8 @@ export class Replay {
     this.#active++;
     try {
       const scope = await this.#open(name, kind);
-      const lost = this.#host.whyLost();
-      if (lost) this.#fail(lost);
       if (this.#ended) return never();
-      const result = await body(scope);
+      const result = this.#stopIfAborted(scope.key) ?? (await body(scope));
       if (!(result instanceof Paused)) return result;
       this.#waits.push(result.wait);
     } catch (error) {
@@ -122,7 +132,7 @@ export class Replay {
       this.#fail(new PermanentError(error.message));
     } finally {
       this.#active--;
-      if (this.#waits.length > 0) void this.#pauseWhenQuiet();
+      if (this.#waits.length > 0 || this.#endOtherwise) void this.#endWhenQuiet();
     }
     return never();
   }
@@ -176,11 +186,25 @@ export class Replay {
     this.#host.fail(error);
   }
 
-  /** Steps that run side by side get to finish, and to start their successors, before the job pauses. */
-  async #pauseWhenQuiet(): Promise<void> {
+  /** Between steps, a shutdown is only a pause, and costs no try. */
+  #stopIfAborted(step: string): Paused | undefined {
+    const abort = this.#host.whyAborted();
+    if (!abort) return undefined;
+    if (enclosingStep(this) !== undefined) throw abort.reason;
+    if (!abort.isShutdown) this.#endOtherwise ??= () => this.#host.fail(abort.reason);
+    return new Paused({ step, until: this.#host.now() });
+  }
+
+  /** Steps that run side by side get to finish, and to start their successors, before the try ends. */
+  async #endWhenQuiet(): Promise<void> {
     await nextTurn();
-    if (this.#active > 0 || this.#ended) return;
+    if (this.#active === 0) this.#end();
+  }
+
+  #end(): void {
+    if (this.#ended) return;
     this.#ended = true;
-    this.#host.pause(this.#waits);
+    if (this.#endOtherwise) this.#endOtherwise();
+    else this.#host.pause(this.#waits);
   }
 }

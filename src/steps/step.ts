@@ -15,12 +15,11 @@ import {
   type ChildrenState,
   type Tally,
 } from './records.js';
-import { checked, Paused, Replay, StepMistake, type StepHost, type StepScope } from './replay.js';
+import { checked, Paused, StepMistake, type Replay, type StepHost, type StepScope } from './replay.js';
 
 const readWaitOptions = object({ timeout: when });
 
-export function createStep(host: StepHost, settings: PushSettings): Step {
-  const replay = new Replay(host);
+export function createStep(host: StepHost, replay: Replay, settings: PushSettings): Step {
   const timeOf = ({ delay, dueAt }: When): number => dueAt ?? (delay > 0 ? host.after(delay) : host.now());
 
   async function pushChildren(

@@ -29,8 +29,8 @@ export interface UniqueKey {
   untilTaken: boolean;
   /**
    * With this, a duplicate replaces the holder's data and times, and renews its token. The holder falls
-   * due when the duplicate would have, or this long after its own `createdAt` if sooner. One that is
-   * parked stays so, with its `at`; any other becomes pending or delayed.
+   * due when the duplicate would have, or this long after its own `createdAt` if sooner. One that has
+   * a lane keeps its state and `at`; any other becomes pending or delayed.
    * Only set together with `untilTaken`, on jobs without a lane.
    */
   replaceWithin?: number | undefined;
@@ -93,11 +93,7 @@ export interface ListedJob extends Omit<StoredJob, 'data'> {
   data: string | null;
 }
 
-export interface ParkedJob extends JobRef {
-  priority: number;
-  at: number;
-  dueAt: number;
-}
+export interface ParkedJob extends JobRef, Position {}
 
 /** What is left out stays as it is. */
 export interface JobPatch {

@@ -49,13 +49,17 @@ export function attempt(run: Run, runtime: Runtime, ended: Ended, timedOut: Set<
 function callHandler(run: Run, context: Context, resolve: Run['resolve'], reject: Run['reject']): void {
   run.resolve = resolve;
   run.reject = reject;
+  const returned = (result: unknown): void =>
+    run.replay ? run.replay.afterSteps(() => resolve(result)) : resolve(result);
+  const threw = (error: unknown): void =>
+    run.replay ? run.replay.afterSteps(() => reject(error)) : reject(error);
   try {
     const result = run.route!.handle(run, context);
     // Promise.resolve, because a thenable such as a query builder may call back in odd ways.
-    if (isPromise(result)) Promise.resolve(result).then(resolve, reject);
-    else resolve(result);
+    if (isPromise(result)) Promise.resolve(result).then(returned, threw);
+    else returned(result);
   } catch (error) {
-    reject(error);
+    threw(error);
   }
 }
 

@@ -1,9 +1,8 @@
 import type { JobContext, RunningJob, Services, Step } from '../job/context.js';
 import { snooze } from '../job/snooze.js';
 import type { Queue } from '../queue/queue.js';
-import { createStep } from '../steps/step.js';
 import type { Logger } from '../support/logger.js';
-import { progressOf, stepHostOf } from './handler-writes.js';
+import { progressOf, stepsOf } from './handler-writes.js';
 import type { Run } from './run.js';
 import type { Runtime } from './runtime.js';
 
@@ -48,7 +47,7 @@ export class Context implements JobContext {
   }
 
   get step(): Step {
-    return (this.#parts.step ??= createStep(stepHostOf(this.#run, this.#runtime), this.#runtime.backend));
+    return (this.#parts.step ??= stepsOf(this.#run, this.#runtime));
   }
 
   get progress(): JobContext['progress'] {

@@ -4,7 +4,8 @@ import { writeMeta } from '../job/meta.js';
 import { toPlainJson } from '../job/plain-json.js';
 import { progressRecord } from '../lifecycle/endings.js';
 import { Journal } from '../steps/records.js';
-import type { StepHost } from '../steps/replay.js';
+import { Replay, type StepHost } from '../steps/replay.js';
+import { createStep } from '../steps/step.js';
 import type { Commit } from '../store/contract.js';
 import { never } from '../support/async.js';
 import { StoreUnavailableError } from '../support/errors.js';
@@ -39,10 +40,14 @@ export function progressOf(run: Run, { backend, store, outage }: Runtime): JobCo
   };
 }
 
-export function stepHostOf(run: Run, { backend, store, clock, outage }: Runtime): StepHost {
-  backend.storeFor(`${run.job.name}: step`, 'records');
+export function stepsOf(run: Run, runtime: Runtime): JobContext['step'] {
+  runtime.backend.storeFor(`${run.job.name}: step`, 'records');
+  const host = stepHostOf(run, runtime);
+  return createStep(host, (run.replay = new Replay(host)), runtime.backend);
+}
+
+function stepHostOf(run: Run, { store, clock, outage }: Runtime): StepHost {
   const { job } = run;
-  let journal: Journal;
 
   /** An outage must not cost a step that has done its work. */
   async function patiently<Result>(call: () => Promise<Result>): Promise<Result> {
@@ -68,7 +73,11 @@ export function stepHostOf(run: Run, { backend, store, clock, outage }: Runtime)
   return {
     jobId: job.id,
     jobName: job.name,
-    whyLost: () => (run.isLost ? run.abortReason : undefined),
+    whyAborted: () =>
+      run.abortReason && { reason: run.abortReason, isShutdown: run.abortedBy === 'interrupted' },
+    checkFinished() {
+      if (run.mayBeCutShort) throw run.abortReason!;
+    },
     now: () => clock.now(),
     after: (delay) => clock.after(delay),
     pause: (waits) => run.resolve(new Pause(waits)),
@@ -76,7 +85,7 @@ export function stepHostOf(run: Run, { backend, store, clock, outage }: Runtime)
 
     async readJournal() {
       const { groups } = await patiently(() => store.read({ groups: [job.id] }));
-      return (journal = new Journal(job.id, groups[0]!));
+      return new Journal(job.id, groups[0]!);
     },
 
     async save(records, { add = [], isProgress }) {
@@ -88,7 +97,7 @@ export function stepHostOf(run: Run, { backend, store, clock, outage }: Runtime)
         run.meta = meta;
         return true;
       });
-      if (isHeld) return records.forEach((record) => journal.note(record, record.value!));
+      if (isHeld) return;
       run.lose();
       run.reject(run.abortReason);
       return never();

@@ -1,7 +1,9 @@
 import type { RunningJob } from '../job/context.js';
 import { readMeta, type JobMeta } from '../job/meta.js';
 import type { Transition } from '../lifecycle/transition.js';
+import { slotOf } from '../limits/gates.js';
 import type { Limits } from '../limits/rules.js';
+import type { Replay } from '../steps/replay.js';
 import type { TakenJob } from '../store/jobs.js';
 import type { Route } from './routes.js';
 
@@ -26,6 +28,8 @@ export class Run {
   abortedBy: AbortCause | undefined;
   /** Writes of the handler's that its outcome has to wait for. */
   writes: Promise<void> | undefined;
+  /** Once the handler has asked for steps. */
+  replay: Replay | undefined;
   /** End the handler's part of the try; the first call counts. */
   resolve!: (result: unknown) => void;
   reject!: (error: unknown) => void;
@@ -44,7 +48,13 @@ export class Run {
 
   get info(): RunningJob {
     const { id, name, queue, attempts, dueAt } = this.job;
-    return { id, name, queue, attempt: attempts, dueAt: new Date(dueAt) };
+    return { id, name, queue, attempt: attempts, dueAt: new Date(this.meta.firstDueAt ?? dueAt) };
+  }
+
+  /** Its lane while it is set aside. Only an ordered job keeps its slot, and so holds up its key. */
+  get keptSlot(): string | null {
+    const isOrdered = this.route ? this.route.spec.concurrency?.ordered : this.meta.isOrdered;
+    return (isOrdered && slotOf(this)) || null;
   }
 
   get logFields(): Record<string, unknown> {
@@ -62,8 +72,9 @@ export class Run {
     return this.#abortReason;
   }
 
-  get hasSeenSignal(): boolean {
-    return this.#controller !== undefined;
+  /** A handler that watches its signal may return early in a shutdown, with its work half done. */
+  get mayBeCutShort(): boolean {
+    return this.abortedBy === 'interrupted' && this.#controller !== undefined;
   }
 
   abort(cause: AbortCause, reason: Error): void {

@@ -52,6 +52,8 @@ export class Screening {
       const late = formatDuration(job.expiresAt - job.dueAt);
       return this.#refuse(run, failure('expired', `The job had not started ${late} after it fell due.`), now);
     }
+    // A lane lets a job out by its place, whether or not it is due.
+    if (job.lane && job.dueAt > now) return setAside(run, job.dueAt, meta);
     if (!route)
       return this.#leave(
         run,
@@ -113,13 +115,18 @@ export class Screening {
       ),
     );
     const at = Math.min(now + 500 + Math.floor((now - since) / 20), since + UNREADABLE_FOR);
-    return unstarted(run, { state: 'delayed', at, meta: { ...run.meta, unreadableSince: since } });
+    return setAside(run, at, { ...run.meta, unreadableSince: since });
   }
 
   #refuse(run: Run, why: Failure, now: number): Transition {
     const attempt = run.job.attempts - 1;
     return this.#verdicts.giveUp(run, withFailure(run.meta, { attempt, at: now, ...why }), attempt);
   }
+}
+
+/** Its passes go to the jobs behind it, which would otherwise wait as long as it does. */
+function setAside(run: Run, at: number, meta: JobMeta): Transition {
+  return unstarted(run, { state: 'delayed', at, lane: run.keptSlot, meta: { ...meta, slot: undefined } });
 }
 
 /**

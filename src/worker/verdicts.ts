@@ -6,8 +6,6 @@ import { pauseAfterAttempt } from '../job/retry.js';
 import { isSnooze, type Snooze } from '../job/snooze.js';
 import { completed, failed, withFailure } from '../lifecycle/endings.js';
 import type { Patch, Transition } from '../lifecycle/transition.js';
-import { passesBefore } from '../limits/gates.js';
-import { windowOf } from '../limits/rules.js';
 import { activityOf } from '../monitor/activity.js';
 import type { Wait } from '../steps/replay.js';
 import { NEVER } from '../store/jobs.js';
@@ -38,8 +36,7 @@ export class Verdicts {
   returned(run: Run, result: unknown): Transition | null {
     if (result instanceof Pause) return this.#paused(run, result.waits);
     if (isSnooze(result)) return this.#snoozed(run, result);
-    // A handler that watches its signal may return early, with its work half done.
-    if (run.abortedBy === 'interrupted' && run.hasSeenSignal) return this.threw(run, run.abortReason);
+    if (run.mayBeCutShort) return this.threw(run, run.abortReason);
 
     const { job, meta, limits } = run;
     const { clock, backend } = this.#runtime;
@@ -169,11 +166,9 @@ export class Verdicts {
     return { ...meta, firstStart: counts ? meta.firstStart! + Math.max(0, resumeAt - startedAt) : undefined };
   }
 
-  /** After a start. An ordered job keeps its slot, and so holds up its key. */
+  /** After a start. */
   #putBack(run: Run, set: Patch, meta: JobMeta): Transition {
-    const slot = run.route!.spec.concurrency?.ordered
-      ? passesBefore(run).find((lane) => !windowOf(lane))
-      : undefined;
+    const firstDueAt = meta.firstDueAt ?? (set.dueAt === undefined ? undefined : run.job.dueAt);
     const cleared = {
       keyUntilStart: undefined,
       slot: undefined,
@@ -181,7 +176,12 @@ export class Verdicts {
       unreadableSince: undefined,
     };
     const waitsFor = set.state === 'waiting' ? meta.waitsFor : undefined;
-    const patch = { ...set, lane: slot ?? null, expiresAt: null, meta: { ...meta, ...cleared, waitsFor } };
+    const patch = {
+      ...set,
+      lane: run.keptSlot,
+      expiresAt: null,
+      meta: { ...meta, ...cleared, waitsFor, firstDueAt },
+    };
     return { job: run.job, meta: run.meta, set: patch, limits: run.limits };
   }
 

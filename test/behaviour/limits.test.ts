@@ -39,6 +39,40 @@ describe.each(storeKinds)('limits on %s', (kind) => {
     await expect.poll(residue).toEqual([]);
   });
 
+  test('the window holds through restarts of the only worker', async () => {
+    const starts: number[] = [];
+    const job = defineJob({
+      name: 'job',
+      rateLimit: { max: 3, per: '150ms' },
+      handle: () => void starts.push(Date.now()),
+    });
+    const { queue, another } = await openQueue(kind, { jobs: [job] });
+    await queue.pushMany(job, Array(12).fill({}));
+    while (starts.length < 12) {
+      const machine = another();
+      await machine.work({ stopWhenEmpty: true });
+      await machine.close();
+    }
+    expect(mostInAnySpan(starts, 150)).toBe(3);
+  });
+
+  test('the answer to a 429 holds back its key on every worker, and no other key', async () => {
+    const starts: string[] = [];
+    const job = defineJob({
+      name: 'job',
+      data: z.string(),
+      rateLimit: { max: 100, per: '1s', key: (key) => key },
+      handle: (key, { snooze }) => (starts.push(key) === 1 ? snooze('1h', { rateLimit: true }) : undefined),
+    });
+    const { queue, another, drain } = await openQueue(kind, { jobs: [job] });
+    await queue.push(job, 'a');
+    await drain();
+    await queue.pushMany(job, ['a', 'b']);
+    await another().work({ stopWhenEmpty: true });
+    expect(starts).toEqual(['a', 'b']);
+    expect((await queue.counts()).default).toMatchObject({ delayed: 1, waiting: 1 });
+  });
+
   test('a free job is not behind 10,000 that a limit holds back, which use no try', async () => {
     const limited = defineJob({
       name: 'limited',
@@ -222,6 +256,18 @@ describe.each(storeKinds)('limits on %s', (kind) => {
     work();
     await expect.poll(() => seen).toEqual(['2']);
     expect(await queue.find(first)).toMatchObject({ reason: 'worker-died', attempts: 1 });
+  });
+
+  test('ticks that were missed are made up once', async () => {
+    const ticks: number[] = [];
+    const job = defineJob({ name: 'tick', handle: (_, { job }) => void ticks.push(job.dueAt.getTime()) });
+    const { store, drain } = await openQueue(kind, { schedule: [schedule(job, {}, { every: '20ms' })] });
+    await drain();
+    const [before, { now: stoppedAt }] = [ticks.length, await store.read({})];
+    await expect.poll(async () => (await store.read({})).now).toBeGreaterThan(stoppedAt + 200);
+    await drain();
+    expect(ticks.slice(before)).toHaveLength(1);
+    expect(ticks.at(-1)).toBeGreaterThan(stoppedAt + 180);
   });
 
   test('five schedulers make one job for each tick, also after one is cancelled', async () => {

@@ -1,7 +1,7 @@
 import { defineJob, JobFailedError, PermanentError, unchecked, type Step } from 'drayq';
 import { describe, expect, test } from 'vitest';
 import { z } from 'zod';
-import { openQueue, range } from '../support/queues.ts';
+import { aborted, latch, openQueue, range } from '../support/queues.ts';
 import { storeKinds } from '../support/stores.ts';
 
 const double = defineJob({ name: 'double', data: z.number(), handle: (n) => n * 2 });
@@ -217,6 +217,79 @@ describe.each(storeKinds)('steps on %s', (kind) => {
     await drain();
     expect(events).toEqual(['a', 'a', 'b', 'b', 'c', 'c']);
     expect([await stateOf(id), unwound]).toEqual(['waiting', 4]);
+  });
+
+  test('a try lasts until the step beside one that threw has finished', async () => {
+    const events: string[] = [];
+    const { open, opened } = latch();
+    const job = defineJob({
+      name: 'job',
+      handle: (_, { step }) =>
+        Promise.all([
+          step.run('charge', () => (events.push('charge'), opened)),
+          step.run('flaky', () => {
+            if (events.push('flaky') === 2) throw new Error('once');
+          }),
+        ]),
+    });
+    const marker = defineJob({ name: 'marker', handle: () => void events.push('marker') });
+    const { queue, work } = await openQueue(kind, { jobs: [job, marker] });
+    await queue.push(job);
+    work(5);
+    await expect.poll(() => events).toContain('flaky');
+    // A retry would be ahead of it in the queue.
+    await queue.push(marker);
+    await expect.poll(() => events).toContain('marker');
+    open();
+    await expect.poll(() => queue.counts()).toEqual({});
+    expect(events).toEqual(['charge', 'flaky', 'marker', 'flaky']);
+  });
+
+  test('no step starts after the timeout', async () => {
+    const started: string[] = [];
+    const job = defineJob({
+      name: 'job',
+      timeout: '500ms',
+      retry: { tries: 1 },
+      async handle(_, { step, signal }) {
+        await step.run('slow', () => aborted(signal).catch(() => {}));
+        await step.run('next', () => started.push('next')).catch(() => started.push('caught'));
+      },
+    });
+    const { queue, drain } = await openQueue(kind, { jobs: [job] });
+    const id = await queue.push(job);
+    await drain();
+    expect([started, (await queue.find(id))?.reason]).toEqual([[], 'timed-out']);
+  });
+
+  test('a shutdown between steps costs no try, and a step that it cut short is not kept', async () => {
+    const events: string[] = [];
+    const stopped = latch();
+    const deaf = defineJob({
+      name: 'deaf',
+      retry: { tries: 1 },
+      async handle(_, { step }) {
+        await step.run('first', () => (events.push('first'), stopped.opened));
+        await step.run('second', () => events.push('second'));
+      },
+    });
+    const heeding = defineJob({
+      name: 'heeding',
+      handle: (_, { step, signal, job }) =>
+        step.run('long', async () => {
+          events.push('long');
+          if (job.attempt === 1) await aborted(signal).catch(() => stopped.open());
+        }),
+    });
+    const { queue, another, work, drain } = await openQueue(kind, { jobs: [deaf, heeding] });
+    await Promise.all([queue.push(deaf), queue.push(heeding)]);
+    const machine = another();
+    work(2, machine);
+    await expect.poll(() => events.length).toBe(2);
+    await machine.close();
+    expect(events.splice(0).sort()).toEqual(['first', 'long']);
+    await drain();
+    expect([events.sort(), await queue.counts()]).toEqual([['long', 'second'], {}]);
   });
 
   test('a mistake in a step fails the job with the name of the step, past any catch', async () => {

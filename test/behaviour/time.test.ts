@@ -153,6 +153,47 @@ describe('limits', () => {
     expect(starts).toEqual(['a 0', 'b 0', 'a 30', 'a 30']);
   });
 
+  test('a debounced job that pushes keep putting off holds up no other key', async () => {
+    const starts: string[] = [];
+    const job = defineJob({
+      name: 'job',
+      data: z.string(),
+      debounce: { wait: '10s', key: (key) => key },
+      rateLimit: { max: 1, per: '1m' },
+      handle: (key) => void starts.push(`${key} ${seconds(queue)}`),
+    });
+    const queue = open({ jobs: [job] });
+    await queue.pushMany(job, ['a', 'busy', 'c']);
+    await pass(queue, 1, '10s');
+    for (let pushes = 0; pushes < 40; pushes++) {
+      await queue.push(job, 'busy');
+      await pass(queue, 1, '5s');
+    }
+    await pass(queue, 2, '5s');
+    expect(starts).toEqual(['a 10', 'c 70', 'busy 215']);
+  });
+
+  test.each([
+    [{ rateLimit: { max: 1, per: '1m' } }, [0, 60]],
+    [{ concurrency: { max: 1 } }, [0, 0]],
+    [{ concurrency: { max: 1, ordered: true } }, [900, 900]],
+  ] as const)(
+    'a job that no worker can read holds up others only if it is ordered: %j',
+    async (limit, expected) => {
+      const starts: number[] = [];
+      const job = defineJob({
+        name: 'job',
+        data: z.number(),
+        ...limit,
+        handle: () => void starts.push(seconds(queue)),
+      });
+      const queue = open({ jobs: [job] });
+      await queue.pushMany(defineJob({ name: 'job', data: unchecked(), ...limit }), ['bad', 1, 2]);
+      await pass(queue, 16, '1m');
+      expect(starts).toEqual(expected);
+    },
+  );
+
   test('debounce waits after the last push, up to maxWait', async () => {
     const runs: string[] = [];
     const job = defineJob({
@@ -218,6 +259,25 @@ describe('the schedule', () => {
   };
   const paris = (cron: string, from: string, hours: number) =>
     ticksOf({ cron, timezone: 'Europe/Paris' }, from, hours * 4, '15m');
+
+  test("dueAt stays the tick's time through snoozes and retries, and in onFailed", async () => {
+    const seen: string[] = [];
+    const job = defineJob({
+      name: 'job',
+      retry: { tries: 2 },
+      handle(_, { job, snooze }) {
+        if (seen.push(job.dueAt.toISOString()) === 1) return snooze('10s');
+        throw new Error('no');
+      },
+      onFailed: (_, { job }) => void seen.push(job.dueAt.toISOString()),
+    });
+    const queue = open({ schedule: [schedule(job, {}, { every: '1h' })] });
+    await pass(queue, 1, '1h');
+    await pass(queue, 3, '10s');
+    await queue.retry('all');
+    await queue.drain();
+    expect(seen).toEqual(Array(5).fill('2030-01-01T01:00:00.000Z'));
+  });
 
   test('a daily time fires once on the days when the clocks change', async () => {
     expect(await paris('30 1 * * *', '2030-03-30T12:00Z', 48)).toEqual(['03-31T00:30', '03-31T23:30']);

@@ -14,9 +14,7 @@ export const laneCases: Cases = {
     const parked = await t.get('a');
     const { token, createdAt: at } = parked;
     assertHas(parked, { state: 'parked', lane: 'l', at, dueAt: at + HOUR, expiresAt: at + HOUR + 5 });
-    assert.deepEqual(await parkedIn(t, 'l'), [
-      { id: 'a', queue: 'q', token, priority: 4, at, dueAt: at + HOUR },
-    ]);
+    assert.deepEqual(await parkedIn(t, 'l'), [{ id: 'a', queue: 'q', token, priority: 4, at }]);
     assert.deepEqual(await t.list('parked'), [parked]);
     assert.deepEqual((await t.store.counts!()).get('q'), { ...noJobs(), parked: 1 });
     assertHas(await t.offer(), { jobs: [], nextAt: null });
@@ -61,9 +59,9 @@ export const laneCases: Cases = {
   async 'a change parks a job in any lane, or moves it to another'(t) {
     await t.settle(await t.start(job('a')), { state: 'parked', lane: 'l' });
     assert.deepEqual(ids(await parkedIn(t, 'l')), ['a']);
-    await t.change('a', { lane: 'm', dueAt: 7 });
+    await t.change('a', { lane: 'm' });
     assert.deepEqual(await parkedIn(t, 'l'), []);
-    assertHas((await parkedIn(t, 'm'))[0], { id: 'a', dueAt: 7 });
+    assertHas((await parkedIn(t, 'm'))[0], { id: 'a' });
   },
 
   async 'a parked job that is deleted or done leaves its lane'(t) {

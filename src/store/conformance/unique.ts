@@ -32,7 +32,9 @@ export const uniqueCases: Cases = {
     const parked = await t.get('a');
     assert.deepEqual([parked.state, parked.at, parked.data, parked.meta], ['parked', 5, '"b"', 'own']);
     await t.store.commit({ jobs: [{ job: parked, set: { state: 'pending', at: 5 } }] });
-    await t.takeOne();
+    await t.add(debounced('c', 60_000, { dueAt: null, delay: 30_000 }));
+    const { at, data, dueAt, createdAt } = await t.takeOne();
+    assert.deepEqual([at, data, dueAt >= createdAt + 30_000], [5, '"c"', true]);
     assert.equal(await holder(t), null);
   },
 

@@ -90,7 +90,7 @@ export class MemoryStore implements Store {
       lanes: lanes.map(({ lane, limit }) =>
         this.#jobs
           .inLane(lane, limit)
-          .map(({ id, queue, token, priority, at, dueAt }) => ({ id, queue, token, priority, at, dueAt })),
+          .map(({ id, queue, token, priority, at }) => ({ id, queue, token, priority, at })),
       ),
     };
   }
@@ -148,7 +148,7 @@ export class MemoryStore implements Store {
         duplicates.set(id, holder.id);
         if (key.replaceWithin === undefined) continue;
         const times = timesOf(job, Math.min(dueAt, holder.createdAt + key.replaceWithin), now);
-        const place = holder.state === 'parked' && { state: holder.state, at: holder.at };
+        const place = holder.lane !== null && { state: holder.state, at: holder.at };
         this.#jobs.update(holder, { data, ...times, ...place, token: this.#newToken() });
       } else {
         if (key) this.#freeKey(key.name);

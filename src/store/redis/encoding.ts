@@ -181,6 +181,6 @@ export function decodeRow([id, text, state, hold, dataApart]: Row, maxData = Inf
 }
 
 export function decodeParked(id: string, text: string): ParkedJob {
-  const { queue, token, priority, at, dueAt } = decodeHeader(text);
-  return { id, queue, token, priority, at, dueAt };
+  const { queue, token, priority, at } = decodeHeader(text);
+  return { id, queue, token, priority, at };
 }

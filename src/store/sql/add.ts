@@ -6,7 +6,7 @@ import { chunks, forList, groupBy, inputOf, updateJobs } from './batches.js';
 import type { Dialect } from './dialect.js';
 import { findHolders, freeKeys, hasLetGo, type Holder } from './holders.js';
 import { insertable, insertJobs, sizeOfJob } from './insert.js';
-import { STATE, STATE_CODES } from './job-rows.js';
+import { STATE_CODES } from './job-rows.js';
 import type { Move } from './cursors.js';
 import { NOTHING, raw, sql, textOf, type Program, type Sql } from './statement.js';
 
@@ -153,12 +153,12 @@ function* replace(dialect: Dialect, replacements: readonly Replacement[]): Progr
       expiresAt: ['number', ({ holder }) => holder.expiresAt],
     });
     const { data, state, rank, dueAt, expiresAt } = input.values;
-    const unlessParked = (column: string, value: Sql): Sql =>
-      sql`${raw(column)} = CASE WHEN state = ${STATE.parked} THEN ${raw(column)} ELSE ${value} END`;
+    const unlessInLane = (column: string, value: Sql): Sql =>
+      sql`${raw(column)} = CASE WHEN lane IS NOT NULL THEN ${raw(column)} ELSE ${value} END`;
     yield updateJobs(
       dialect,
       input,
-      sql`${unlessParked('sort_rank', rank)}, ${unlessParked('at', dueAt)}, ${unlessParked('state', state)},
+      sql`${unlessInLane('sort_rank', rank)}, ${unlessInLane('at', dueAt)}, ${unlessInLane('state', state)},
         data = ${data}, due_at = ${dueAt},
         expires_at = ${expiresAt}, token = token + 1, worker = NULL, lease_until = 0`,
     );

@@ -48,7 +48,7 @@ function* readLanes(dialect: Dialect, lanes: NonNullable<Read['lanes']>): Progra
       [...new Set(alike.map(({ lane }) => lane))].map((lane) => [lane]),
       (
         lane,
-      ) => sql`SELECT concat_ws('\n', lane, id, queue, token, priority, at, due_at) AS fields FROM ${dialect.jobsBy.lane}
+      ) => sql`SELECT concat_ws('\n', lane, id, queue, token, priority, at) AS fields FROM ${dialect.jobsBy.lane}
         WHERE lane = ${lane} AND state = ${STATE.parked} ORDER BY priority DESC, at, id ${dialect.limit(size)}`,
     );
     const found = rows.map(([fields]) => textOf(fields).split('\n'));
@@ -59,7 +59,6 @@ function* readLanes(dialect: Dialect, lanes: NonNullable<Read['lanes']>): Progra
         token: fields[3]!,
         priority: Number(fields[4]),
         at: Number(fields[5]),
-        dueAt: Number(fields[6]),
       }));
       jobs.sort((a, b) => comparePositions(a, b, true));
       parked.set(lane, jobs);

@@ -19,9 +19,9 @@ end
 
 local function replace(holder, run, dueAt, content, data)
   removeFromIndexes(holder)
-  local parkedAt = holder.state == 'parked' and holder.at
+  local state, at = holder.state, holder.at
   setTimes(holder, run, math.min(dueAt, holder.createdAt + run.replaceWithin))
-  if parkedAt then holder.state, holder.at = 'parked', parkedAt end
+  if holder.lane ~= '' then holder.state, holder.at = state, at end
   holder.token, holder.dataPlace = input.token, run.dataPlace
   addToIndexes(holder, { holder.id })
   local nameAndMeta = string.match(contentOf(holder), '^%Z*%z%Z*%z')

@@ -1,6 +1,6 @@
 import assert from 'node:assert/strict';
 import { noJobs } from '../contract.js';
-import { NEVER } from '../jobs.js';
+import { NEVER, type JobRef } from '../jobs.js';
 import type { RecordChange } from '../records.js';
 import { AWKWARD_TEXTS, SIMILAR_IDS } from './awkward-text.js';
 import { assertHas, HOUR, ids, job, type Cases, type Trial } from './trial.js';
@@ -34,6 +34,20 @@ export const recordCases: Cases = {
     );
     await write(t, { ...RECORD, value: null });
     assert.deepEqual(await groupOf(t, '$g'), { other: '2' });
+  },
+
+  async 'a commit deletes many jobs with their records, or none if one has moved on or is gone'(t) {
+    await t.add(...Array.from({ length: 50 }, (_, index) => job(`job${index}`)));
+    const [moved, gone, ...rest] = await t.gather(50);
+    const remove = (...jobs: JobRef[]): Promise<boolean> =>
+      t.store.commit({ jobs: jobs.map((each) => ({ job: each, set: null })) });
+    await write(t, { group: rest[0]!.id, key: 'k', value: '1' });
+    await t.settle(moved!, { state: 'failed' });
+    await t.finish(gone!);
+    assert.deepEqual([await remove(moved!, ...rest), await remove(gone!, ...rest)], [false, false]);
+    assert.equal((await t.list('running')).length, 48);
+    assert.equal(await remove(...rest), true);
+    assert.deepEqual([await t.list('running'), await groupOf(t, rest[0]!.id)], [[], {}]);
   },
 
   async 'values come back byte for byte, and similar names stay apart'(t) {

@@ -2,7 +2,7 @@ import type { Commit } from '../contract.js';
 import type { JobChange } from '../jobs.js';
 import { isOwnedByJob } from '../records.js';
 import { add } from './add.js';
-import { forList } from './batches.js';
+import { answersForList, forList, groupBy } from './batches.js';
 import { applyChanges, isCurrent, lockJobs } from './changes.js';
 import type { Move } from './cursors.js';
 import type { Dialect } from './dialect.js';
@@ -10,12 +10,16 @@ import { findHolders, freeKeys, hasLetGo } from './holders.js';
 import { swapRecords } from './records.js';
 import { sql, type Program } from './statement.js';
 
+const WORTH_A_STATEMENT = 20;
+
 /** False if a condition does not hold, and then the transaction has to be rolled back. */
 export function* commit(
   dialect: Dialect,
-  { add: added = [], jobs = [], records = [] }: Commit,
+  { add: added = [], jobs: changes = [], records = [] }: Commit,
   moves: Move[],
 ): Program<boolean> {
+  const jobs = yield* deleteAlike(dialect, changes);
+  if (!jobs) return false;
   const owners = new Set(
     records.filter(({ group, value }) => value != null && isOwnedByJob(group)).map(({ group }) => group),
   );
@@ -38,6 +42,34 @@ export function* commit(
   yield* applyChanges(dialect, jobs, locked, moves);
   yield* add(dialect, added, moves);
   return true;
+}
+
+/**
+ * Jobs that were added together mostly end under the same token, and one statement checks and deletes them
+ * without locking each first. Gives the changes that are left, or null if one of the jobs is gone.
+ */
+function* deleteAlike(dialect: Dialect, changes: readonly JobChange[]): Program<JobChange[] | null> {
+  const left: JobChange[] = [];
+  for (const [token, alike] of groupBy(changes, ({ job, set }) => (set ? null : job.token))) {
+    let kept: Map<string, unknown> | undefined;
+    if (token !== null && alike.length >= WORTH_A_STATEMENT) {
+      const ids = alike.map(({ job }) => job.id);
+      const answers = yield* answersForList(
+        dialect,
+        ids,
+        (oneOf) =>
+          sql`${dialect.deleteFrom('jobs')} WHERE id ${oneOf} AND concat_ws('', token) = ${dialect.typed(token, 'text')} AND has_records = 0`,
+      );
+      // A driver that holds writes back answers them with the next read.
+      if (answers.at(-1)!.length === 0) yield sql`SELECT 1`;
+      const deleted = answers.reduce((sum, [row]) => sum + Number(row![0]), 0);
+      if (deleted === ids.length) continue;
+      kept = yield* lockJobs(dialect, ids);
+      if (deleted + kept.size < ids.length) return null;
+    }
+    for (const change of alike) if (!kept || kept.has(change.job.id)) left.push(change);
+  }
+  return left;
 }
 
 /** False if another job holds one. One that claims it later trips the unique index, which repeats the commit. */

@@ -19,6 +19,8 @@ const MOST_AT_ONCE = 500;
 /** A rate limit lets jobs out this long before their turn, so that they start on time. */
 const RELEASE_AHEAD = 1000;
 
+const IN_ITS_PLACE: JobPatch = { state: 'pending' };
+
 export function gateRecord(lane: string): RecordRef {
   return { group: '$gates', key: lane };
 }
@@ -83,7 +85,7 @@ export class Gate {
       if (out >= width) break;
       const opening = window && per ? askingTime(window.opening(rule, out), rule, lead) : now;
       if (out > 0 && opening > now + RELEASE_AHEAD) break;
-      released.push({ job, set: placeFor(job, opening, now) });
+      released.push({ job, set: opening > now ? { state: 'waiting', at: opening } : IN_ITS_PLACE });
       out++;
     }
 
@@ -98,8 +100,4 @@ export class Gate {
       unfinished: !readAll && released.length === line.length && out < width ? rule : undefined,
     };
   }
-}
-
-function placeFor(job: ParkedJob, opening: number, now: number): JobPatch {
-  return opening > now ? { state: 'waiting', at: opening } : { state: 'pending', at: job.at };
 }

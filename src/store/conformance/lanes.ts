@@ -56,6 +56,23 @@ export const laneCases: Cases = {
     assert.deepEqual(await parkedIn(t, 'l'), []);
   },
 
+  async 'jobs of several queues leave their lanes together, each only once'(t) {
+    await t.add(
+      job('a', { lane: 'l', priority: 2 }),
+      job('b', { lane: 'l', queue: 'r r' }),
+      job('c', { lane: 'm' }),
+    );
+    const before = await Promise.all(['a', 'b', 'c'].map((id) => t.get(id)));
+    const jobs = before.map((each) => ({ job: each, set: { state: 'pending' as const } }));
+    assert.deepEqual([await t.store.commit({ jobs }), await t.store.commit({ jobs })], [true, false]);
+    for (const { token, ...was } of before) {
+      const now = await t.get(was.id);
+      assertHas(now, { ...was, state: 'pending' });
+      assert.notEqual(now.token, token);
+    }
+    assert.deepEqual([ids(await t.list('pending')), await t.list('parked')], [['a', 'c'], []]);
+  },
+
   async 'a change parks a job in any lane, or moves it to another'(t) {
     await t.settle(await t.start(job('a')), { state: 'parked', lane: 'l' });
     assert.deepEqual(ids(await parkedIn(t, 'l')), ['a']);

@@ -8,9 +8,12 @@
  */
 import type { JobChange, JobPatch, ListedJob, NewJob, ParkedJob, Position, StoredState } from '../jobs.js';
 import type { TakenJob } from '../jobs.js';
+import type { RecordRef } from '../records.js';
 
 /** Makes times before 1970 positive. */
 export const AT_OFFSET = 300_000_000_000_000;
+export const DELETION = 0;
+export const RELEASE = -1;
 const TOP_PRIORITY = 1_000_000;
 const BULKY_LENGTH = 2048;
 const HOLD_PADDING = 64;
@@ -82,11 +85,30 @@ function startRun(job: NewJob): { size: number; [field: string]: unknown } {
   };
 }
 
+/** Neighbours in the same group are read with one command. */
+export function encodeRecordRuns(records: readonly RecordRef[]): object[] {
+  const runs: { group: string; keys: string[] }[] = [];
+  for (const { group, key } of records) {
+    if (runs.at(-1)?.group === group) runs.at(-1)!.keys.push(key);
+    else runs.push({ group, keys: [key] });
+  }
+  return runs;
+}
+
+/** Each change has a kind: one of the two common ones, or else the number of its patch, from 1. */
 export function encodeChanges(changes: readonly JobChange[]): object {
+  const patches: object[] = [];
+  const kinds = changes.map(({ set }) => {
+    if (!set) return DELETION;
+    return set.state === 'pending' && Object.keys(set).length === 1
+      ? RELEASE
+      : patches.push(encodePatch(set));
+  });
   return {
     ids: changes.map(({ job }) => job.id),
     tokens: changes.map(({ job }) => job.token),
-    patches: changes.map(({ set }) => (set ? encodePatch(set) : false)),
+    kinds,
+    patches,
   };
 }
 

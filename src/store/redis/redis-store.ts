@@ -10,7 +10,7 @@ import { isOwnedByJob } from '../records.js';
 import { clientsFromUrl, clientsLike, type Client, type ClientSource } from './clients.js';
 import { Connection } from './connection.js';
 import { decodeHanded, decodeParked, decodeRow, type Handed, type Row } from './encoding.js';
-import { encodeChanges, encodeNewJobs, encodePosition } from './encoding.js';
+import { encodeChanges, encodeNewJobs, encodePosition, encodeRecordRuns } from './encoding.js';
 import { ADD, COMMIT } from './lua/adding.js';
 import { COUNTS, LIST, QUEUES, READ, SWEEP } from './lua/inspecting.js';
 import { EXCHANGE, RENEW } from './lua/working.js';
@@ -135,10 +135,9 @@ class RedisStore implements Store {
       jobs,
       keys,
       groups,
-      recordGroups: records.map(({ group }) => group),
-      recordKeys: records.map(({ key }) => key),
+      recordRuns: encodeRecordRuns(records),
       lanes: lanes.map(({ lane }) => lane),
-      laneLimits: lanes.map(({ limit }) => countArgument(limit)),
+      laneLasts: lanes.map(({ limit }) => countArgument(limit - 1)),
     });
     const [now, rows, holders, values, pairs, laneSizes, parkedIds, parkedTexts] = reply;
     const parked = parkedIds

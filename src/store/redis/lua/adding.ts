@@ -1,3 +1,4 @@
+import { CHANGING } from './changing.js';
 import { READING, WRITING } from './job-table.js';
 import { PRELUDE } from './prelude.js';
 
@@ -25,7 +26,7 @@ local function replace(holder, run, dueAt, content, data)
   holder.token, holder.dataPlace = input.token, run.dataPlace
   addToIndexes(holder, { holder.id })
   local nameAndMeta = string.match(contentOf(holder), '^%Z*%z%Z*%z')
-  gather('HSET', JOBS, holder.id, encodeHeader(holder) .. nameAndMeta .. sub(content, string.match(content, '^%Z*%z%Z*%z()')))
+  gather('HSET', JOBS, holder.id, encodeJob(holder, nameAndMeta .. sub(content, string.match(content, '^%Z*%z%Z*%z()'))))
   if data then storeData(holder.id, data) else gather('HDEL', base .. 'data', holder.id) end
   flush()
   announce(holder.queue)
@@ -41,7 +42,7 @@ local function addJobs(ids, runs)
     run.token, run.attempts, run.createdAt = input.token, '0', format('%d', now)
     if hasKey and added[call('HGET', base .. 'unique', run.key)] then flush() end
     local holder = hasKey and holderOf(run.key)
-    local header, newIds, texts = encodeHeader(run), {}, gathering('HSET', JOBS)
+    local header, newIds, texts = encodeJob(run, ''), {}, gathering('HSET', JOBS)
     local size = #texts
     for _ = 1, run.size do
       index, argument = index + 1, argument + (hasDataApart and 2 or 1)
@@ -75,11 +76,12 @@ export const ADD = /* lua */ `${PRELUDE}${READING}${WRITING}${ADDING}
 return addJobs(input.ids, input.runs)
 `;
 
-export const COMMIT = /* lua */ `${PRELUDE}${READING}${WRITING}${ADDING}
+export const COMMIT = /* lua */ `${PRELUDE}${READING}${WRITING}${CHANGING}${ADDING}
 local jobs, claimed = loadCurrent(input.changes), {}
 for i, job in ipairs(jobs) do
   if not job then return 0 end
-  local key = input.changes.patches[i] and input.changes.patches[i].key
+  local patch = input.changes.patches[input.changes.kinds[i]]
+  local key = patch and patch.key
   if key then
     local holder = holderOf(key)
     if claimed[key] or (holder and holder.id ~= job.id) then return 0 end

@@ -34,14 +34,16 @@ local function map(items, convert)
   return items
 end
 
-local values, recordKeys = {}, input.recordKeys
-for i, group in ipairs(input.recordGroups) do values[i] = call('HGET', indexKey('records', group), recordKeys[i]) end
+local values = {}
+for _, run in ipairs(input.recordRuns) do append(values, callAll('HMGET', indexKey('records', run.group), run.keys)) end
 
-local laneSizes, parked = {}, {}
-for i, lane in ipairs(input.lanes) do
-  local positions = call('ZRANGEBYLEX', indexKey('lane', lane), '-', '+', 'LIMIT', '0', input.laneLimits[i])
+local laneSizes, parked, count = {}, {}, 0
+local lanes, lasts, laneBase = input.lanes, input.laneLasts, indexKey('lane', '')
+for i = 1, #lanes do
+  local positions = lasts[i] == '-1' and {} or call('ZRANGE', laneBase .. lanes[i], '0', lasts[i])
   laneSizes[i] = #positions
-  for _, position in ipairs(positions) do parked[#parked + 1] = idInRanked(position) end
+  for j = 1, #positions do parked[count + j] = idInRanked(positions[j]) end
+  count = count + #positions
 end
 
 return {

@@ -46,8 +46,8 @@ local function contentOf(job)
 end
 
 -- False for each job that is absent.
-local function loadJobs(ids, knownHolds)
-  local jobs, holds = callAll('HMGET', JOBS, ids), knownHolds or callAll('HMGET', HOLDS, ids)
+local function loadJobs(ids)
+  local jobs, holds = callAll('HMGET', JOBS, ids), callAll('HMGET', HOLDS, ids)
   for i = 1, #ids do
     local job = jobs[i] and decodeJob(ids[i], jobs[i], holds[i])
     if job and (job.state == 'delayed' or job.state == 'waiting')
@@ -104,11 +104,11 @@ local function announce(queue)
   if not announced[queue] then announced[queue] = redis.pcall('PUBLISH', indexKey('wake', queue), '') end
 end
 
-local function encodeHeader(job)
+local function encodeJob(job, content)
   local attempts = job.state == 'running' and job.attempts - 1 or job.attempts
   return job.keyKind .. job.dataPlace .. ' ' .. job.state .. ' ' .. job.token .. ' ' .. job.rank .. ' ' .. attempts
     .. ' ' .. job.at .. ' ' .. job.dueAt .. ' ' .. job.createdAt .. ' ' .. job.expiresAt .. ' ' .. job.lane
-    .. ' ' .. job.key .. ' ' .. job.queue .. '\\0'
+    .. ' ' .. job.key .. ' ' .. job.queue .. '\\0' .. content
 end
 
 local function addPositions(key, before, ids, after)
@@ -134,7 +134,8 @@ local function removeFromIndexes(job)
     gather('ZREM', indexKey('lapsed', job.queue), position)
   else
     gather('ZREM', indexKey(job.state, job.queue), timedPosition(job))
-    if job.state == 'parked' then gather('ZREM', indexKey('lane', job.lane), rankedPosition(job)) end
+    -- Jobs that move together are mostly in different lanes, so gathering would gain nothing.
+    if job.state == 'parked' then call('ZREM', indexKey('lane', job.lane), rankedPosition(job)) end
   end
 end
 
@@ -189,37 +190,6 @@ local function patchJob(job, patch)
     if hasEnded(job) then releaseKey(job) else announce(job.queue) end
   end
   if moves then addToIndexes(job, { job.id }) end
-  gather('HSET', JOBS, job.id, encodeHeader(job) .. content)
-end
-
--- Each job whose token is the one given, else false. A plain running job that is to go is not read, and is true.
-local function loadCurrent(changes)
-  local ids, tokens, jobs = changes.ids, changes.tokens, {}
-  local holds, linked = callAll('HMGET', HOLDS, ids), callAll('SMISMEMBER', LINKED, ids)
-  local unread, unreadHolds, places, count = {}, {}, {}, 0
-  for i, hold in ipairs(holds) do
-    jobs[i] = hold and not changes.patches[i] and linked[i] == 0 and tokenIn(hold) == tokens[i]
-    if not jobs[i] then
-      count = count + 1
-      unread[count], unreadHolds[count], places[count] = ids[i], hold, i
-    end
-  end
-  for i, job in ipairs(loadJobs(unread, unreadHolds)) do
-    jobs[places[i]] = job and job.token == tokens[places[i]] and job
-  end
-  return jobs
-end
-
-local function applyChanges(changes, jobs)
-  local deleted, plain, patches = {}, {}, changes.patches
-  for i, job in ipairs(jobs) do
-    if job == true then plain[#plain + 1] = changes.ids[i]
-    elseif job and not patches[i] then deleted[#deleted + 1] = job
-    elseif job and next(patches[i]) then patchJob(job, patches[i]) end
-  end
-  callAll('HDEL', HOLDS, plain)
-  callAll('HDEL', JOBS, plain)
-  deleteJobs(deleted)
-  flush()
+  gather('HSET', JOBS, job.id, encodeJob(job, content))
 end
 `;

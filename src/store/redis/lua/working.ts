@@ -1,4 +1,5 @@
 import { AT_OFFSET } from '../encoding.js';
+import { CHANGING } from './changing.js';
 import { READING, WRITING } from './job-table.js';
 import { PRELUDE } from './prelude.js';
 
@@ -17,7 +18,7 @@ end
 `;
 
 /** The steps of an exchange that plain jobs never need. */
-const RARE_STEPS = /* lua */ `${READING}${WRITING}
+const RARE_STEPS = /* lua */ `${READING}${WRITING}${CHANGING}
 local steps = {}
 
 function steps.finish(ids)
@@ -82,7 +83,7 @@ function steps.hand(id, text, isAbandoned)
   if isAbandoned then
     -- A hold counts for one attempt, so the one that is replaced has to be written down.
     job.state = 'pending'
-    text = encodeHeader(job) .. contentOf(job)
+    text = encodeJob(job, contentOf(job))
     call('HSET', JOBS, id, text)
   end
   local data = job.dataPlace ~= '-' and call('HGET', base .. 'data', id)

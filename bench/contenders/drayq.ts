@@ -106,7 +106,7 @@ export async function open(
     isSettled:
       beside === 'long-jobs'
         ? undefined
-        : async () => (await queue.jobs({ state: 'running', limit: 1 })).length === 0,
+        : async () => (await queue.jobs({ queue: QUEUE, state: 'running', limit: 1 })).length === 0,
     fanOut(children, finished) {
       family = { children, finished };
       return queue.push(parent);

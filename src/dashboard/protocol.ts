@@ -23,7 +23,7 @@ export interface Timeline {
 }
 
 /** Which jobs to list or to act on. */
-export interface Selection {
+export interface JobSelection {
   state: JobState;
   queue?: string | undefined;
   search?: string | undefined;

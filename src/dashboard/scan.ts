@@ -1,17 +1,17 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { LISTED_DATA } from '../queue/inspector.js';
-import { listJobs, queueNames, type Place } from '../queue/listing.js';
+import { listJobs, queueNames, type ListPlace } from '../queue/listing.js';
 import { noJobs, type Store } from '../store/contract.js';
 import type { ListedJob, StoredState } from '../store/jobs.js';
 import * as read from '../support/options.js';
-import type { Selection } from './protocol.js';
+import type { JobSelection } from './protocol.js';
 
 /** Rows read in one go, over all queues: a listing reads its limit from each. */
 const ROWS_AT_ONCE = 1000;
 const SMALLEST_BATCH = 51;
 
-export interface Scan extends Pick<Selection, 'state' | 'queue'> {
-  after?: Place | undefined;
+export interface Scan extends Pick<JobSelection, 'state' | 'queue'> {
+  after?: ListPlace | undefined;
   withData: boolean;
   /** Where no more than this many are wanted. */
   batchSize?: number | undefined;
@@ -37,11 +37,11 @@ export async function* scanJobs(
   }
 }
 
-export function cursorOf({ state, priority, at, id }: Place): string {
+export function cursorOf({ state, priority, at, id }: ListPlace): string {
   return [state, priority, at, id].join('_');
 }
 
-export const readCursor: read.Reader<Place> = (value, where) => {
+export const readCursor: read.Reader<ListPlace> = (value, where) => {
   const [, state, priority, at, id] =
     /^([a-z]+)_(-?\d{1,7})_(-?\d{1,15})_([!-~]{1,64})$/.exec(String(value)) ?? [];
   return state && id && Object.hasOwn(noJobs(), state)

@@ -1,9 +1,9 @@
 import { readMeta } from '../job/meta.js';
 import type { Backend } from '../queue/backend.js';
-import type { Place } from '../queue/listing.js';
+import type { ListPlace } from '../queue/listing.js';
 import type { ListedJob } from '../store/jobs.js';
 import { errorLine, failureOf } from './failures.js';
-import type { Selection } from './protocol.js';
+import type { JobSelection } from './protocol.js';
 import { cursorOf, scanJobs } from './scan.js';
 
 /** No store can search, so jobs are read and tested here, for this many milliseconds a request. */
@@ -20,7 +20,7 @@ export interface Found {
 /** Up to `limit` of the selected jobs, or as many as can be found in time. */
 export async function findJobs(
   backend: Backend,
-  selection: Selection & { after?: Place | undefined },
+  selection: JobSelection & { after?: ListPlace | undefined },
   limit: number,
 ): Promise<Found> {
   const { state, search, group } = selection;

@@ -5,13 +5,13 @@ import { NO_JOBS, readStatus } from '../monitor/status.js';
 import type { Backend } from '../queue/backend.js';
 import { findStored, Inspector, LISTED_DATA, type Counts } from '../queue/inspector.js';
 import { describeJobs } from '../queue/job-info.js';
-import { isInternalQueue, queueNames, type Place } from '../queue/listing.js';
+import { isInternalQueue, queueNames, type ListPlace } from '../queue/listing.js';
 import { describeSchedule, type ScheduleInfo } from '../schedule/describe.js';
 import { describeSteps } from '../steps/describe.js';
 import { cut } from '../support/text.js';
 import { Cached } from './cached.js';
 import { errorLine, groupFailures } from './failures.js';
-import type { Failures, JobDetail, JobList, Selection, Status, Timeline } from './protocol.js';
+import type { Failures, JobDetail, JobList, JobSelection, Status, Timeline } from './protocol.js';
 import { findJobs } from './search.js';
 
 const PAGE_SIZE = 50;
@@ -65,7 +65,7 @@ export class DashboardViews {
     };
   }
 
-  async jobs(selection: Selection & { after?: Place | undefined }): Promise<JobList> {
+  async jobs(selection: JobSelection & { after?: ListPlace | undefined }): Promise<JobList> {
     // An id finds its job at once, whatever its state and queue.
     const named = selection.search ? await findStored(this.#backend, selection.search.trim()) : undefined;
     const { jobs, now, ...paging } = named?.job

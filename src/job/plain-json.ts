@@ -1,7 +1,7 @@
 import { DrayqError } from '../support/errors.js';
 import { cut } from '../support/text.js';
 
-export const MAX_NESTING = 64;
+const MAX_NESTING = 64;
 
 export type Path = readonly PropertyKey[];
 

@@ -28,7 +28,7 @@ export async function settle(
   for (const { job, meta } of transitions) if (meta.hasSteps) ids.add(job.id);
   const comesLater = ({ meta }: Transition): boolean => meta.parent !== undefined && ids.has(meta.parent.id);
   if (transitions.some(comesLater)) {
-    return inTurn(
+    return settleBoth(
       store,
       transitions.filter((each) => !comesLater(each)),
       transitions.filter(comesLater),
@@ -41,13 +41,13 @@ export async function settle(
     batch = await stillValid(store, batch);
     await stepAside(conflicts);
     if (conflicts >= CONFLICTS_BEFORE_SPLIT && batch.length > 1) {
-      return inTurn(store, batch.splice(0, batch.length >> 1), batch, options);
+      return settleBoth(store, batch.splice(0, batch.length >> 1), batch, options);
     }
   }
   return batch;
 }
 
-async function inTurn(
+async function settleBoth(
   store: Store,
   first: Transition[],
   second: Transition[],

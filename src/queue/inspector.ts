@@ -5,7 +5,7 @@ import * as read from '../support/options.js';
 import { show } from '../support/text.js';
 import type { Backend } from './backend.js';
 import { describeJobs, JOB_STATES, type JobInfo, type JobState } from './job-info.js';
-import { isInternalQueue, listJobs, type Place } from './listing.js';
+import { isInternalQueue, listJobs, type ListPlace } from './listing.js';
 
 export interface JobFilter {
   queue?: string | undefined;
@@ -49,7 +49,7 @@ export function visible(job: StoredJob | null | undefined, now: number): StoredJ
 export class Inspector {
   readonly #backend: Backend;
   /** So that paging goes on when the last job of a page has been retried, forgotten or run meanwhile. */
-  readonly #pageEnds = new Map<string, Place>();
+  readonly #pageEnds = new Map<string, ListPlace>();
 
   constructor(backend: Backend) {
     this.#backend = backend;
@@ -94,7 +94,7 @@ export class Inspector {
     );
   }
 
-  async #placeOf(id: string): Promise<Place> {
+  async #placeOf(id: string): Promise<ListPlace> {
     const place = this.#pageEnds.get(id) ?? (await findStored(this.#backend, id)).job;
     if (place) return place;
     throw new DrayqError(

@@ -33,7 +33,7 @@ export interface JobInfo {
   result: unknown;
 }
 
-export function stateOf({ state, at }: ListedJob, now: number): JobState {
+function stateOf({ state, at }: ListedJob, now: number): JobState {
   if (state === 'parked') return 'waiting';
   return state === 'delayed' && at <= now ? 'pending' : state;
 }

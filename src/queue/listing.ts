@@ -23,14 +23,14 @@ const SECTIONS: readonly Section[] = [
 ];
 
 /** Where a job stood when it was listed. A page can go on from there even once the job is gone. */
-export interface Place extends Position {
+export interface ListPlace extends Position {
   state: StoredState;
 }
 
 export interface Page {
   queue?: string | undefined;
   state?: JobState | undefined;
-  after?: Place | undefined;
+  after?: ListPlace | undefined;
   /** Latest first, within each state. */
   reverse?: boolean | undefined;
   limit: number;
@@ -54,7 +54,7 @@ export async function listJobs(store: Store, page: Page): Promise<{ jobs: Listed
   ]);
   const states = page.state ? [page.state] : JOB_STATES;
   const sections = SECTIONS.filter(({ shows }) => states.includes(shows));
-  const holds = ({ stored, come }: Section, { state, at }: Place): boolean =>
+  const holds = ({ stored, come }: Section, { state, at }: ListPlace): boolean =>
     stored === state && (come === undefined || come === at <= now);
   const first = Math.max(0, after ? sections.findIndex((section) => holds(section, after)) : 0);
 

@@ -32,7 +32,7 @@ export interface Tally {
 export type ChildEnding = { value?: unknown } | Failure;
 
 /** A later entry for a child that was retried replaces the earlier. */
-export type EndingsPage = [index: number, ending: ChildEnding][];
+type EndingsPage = [index: number, ending: ChildEnding][];
 
 /** The short name that a step's records go by. */
 export function stepKey(name: string): string {

@@ -2,7 +2,7 @@
 // isolation level and no count of changed rows, and no statement of it fails on a duplicate.
 import { DrayqError } from '../../support/errors.js';
 import type { NewJob } from '../jobs.js';
-import { chunks, forList, groupBy, inputOf, updateJobs } from './batches.js';
+import { statementParts, forList, groupBy, inputOf, updateJobs } from './batches.js';
 import type { Dialect } from './dialect.js';
 import { findHolders, freeKeys, hasLetGo, type Holder } from './holders.js';
 import { insertable, insertJobs, sizeOfJob } from './insert.js';
@@ -143,7 +143,7 @@ function* settle(
 }
 
 function* replace(dialect: Dialect, replacements: readonly Replacement[]): Program<void> {
-  for (const chunk of chunks(replacements, dialect.maxInputRows, ({ job }) => sizeOfJob(job))) {
+  for (const chunk of statementParts(replacements, dialect.maxInputRows, ({ job }) => sizeOfJob(job))) {
     const input = inputOf(dialect, chunk, {
       id: ['text', ({ holder }) => holder.id],
       data: ['text', ({ job }) => job.data],

@@ -7,7 +7,8 @@ const MAX_CHARACTERS = 500_000;
 /** From 1,000 values on, MariaDB turns a list into a subquery, which may scan and lock the table. */
 const MAX_LIST = 999;
 
-export function chunks<Item>(
+/** Splits a list so that each part fits one statement. */
+export function statementParts<Item>(
   items: readonly Item[],
   maxCount: number,
   sizeOf?: (item: Item) => number,
@@ -45,7 +46,7 @@ export function* answersForList(
   statement: (oneOf: Sql) => Sql,
 ): Program<(readonly Row[])[]> {
   const answers: (readonly Row[])[] = [];
-  for (const chunk of chunks(values, MAX_LIST)) answers.push(yield statement(dialect.oneOf(chunk)));
+  for (const chunk of statementParts(values, MAX_LIST)) answers.push(yield statement(dialect.oneOf(chunk)));
   return answers;
 }
 
@@ -56,7 +57,7 @@ export function* forEach(
   query: (...values: Sql[]) => Sql,
 ): Program<Row[]> {
   const rows: Row[] = [];
-  for (const chunk of chunks(argumentLists, dialect.maxQueries)) {
+  for (const chunk of statementParts(argumentLists, dialect.maxQueries)) {
     for (const row of yield dialect.forEach(chunk, query)) rows.push(row);
   }
   return rows;

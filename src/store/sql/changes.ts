@@ -1,5 +1,5 @@
 import type { JobChange, JobPatch } from '../jobs.js';
-import { chunks, forList, groupBy, inputOf, updateJobs, type Fields } from './batches.js';
+import { statementParts, forList, groupBy, inputOf, updateJobs, type Fields } from './batches.js';
 import type { Move } from './cursors.js';
 import type { Dialect } from './dialect.js';
 import { STATE_CODES } from './job-rows.js';
@@ -97,7 +97,7 @@ export function* applyChanges(
   yield* deleteJobs(dialect, deleted);
   for (const [shape, alike] of groupBy(patches, shapeOf)) {
     if (shape === '') continue;
-    for (const chunk of chunks(alike, dialect.maxInputRows, ({ set }) => set.meta?.length ?? 0)) {
+    for (const chunk of statementParts(alike, dialect.maxInputRows, ({ set }) => set.meta?.length ?? 0)) {
       yield patchJobs(dialect, chunk);
     }
   }

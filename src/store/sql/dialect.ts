@@ -16,7 +16,7 @@ export interface InputTable {
   columns: Sql[];
 }
 
-export type JobIndex = 'id' | 'order' | 'lane' | 'key';
+type JobIndex = 'id' | 'order' | 'lane' | 'key';
 
 /** One database's way to say things, for one set of tables. */
 export interface Dialect {

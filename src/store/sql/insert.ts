@@ -1,5 +1,5 @@
 import type { NewJob } from '../jobs.js';
-import { chunks, inputOf } from './batches.js';
+import { statementParts, inputOf } from './batches.js';
 import type { Dialect } from './dialect.js';
 import { firstToken, STATE } from './job-rows.js';
 import { sql, type Sql } from './statement.js';
@@ -25,7 +25,7 @@ export function sizeOfJob(job: NewJob): number {
 
 /** The parts of a list that each fit one statement. */
 export function insertable(dialect: Dialect, jobs: readonly NewJob[]): (readonly NewJob[])[] {
-  return chunks(jobs, dialect.maxInputRows, sizeOfJob);
+  return statementParts(jobs, dialect.maxInputRows, sizeOfJob);
 }
 
 /** Stores the jobs whose id and key are free, and passes over the others. */

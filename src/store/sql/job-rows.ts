@@ -5,7 +5,7 @@ import { numberOrNull, raw, sql, textOf, textOrNull, type Row, type Sql } from '
  * States by their stored number. A running job is a pending row with a worker: no index covers
  * the worker or the lease, so a take moves no index entry, and a lapsed lease needs no recovery.
  */
-export const STATES = ['pending', 'delayed', 'waiting', 'parked', 'failed', 'completed'] as const;
+const STATES = ['pending', 'delayed', 'waiting', 'parked', 'failed', 'completed'] as const;
 
 export const STATE_CODES: Record<StoredState, number> = {
   pending: 0,

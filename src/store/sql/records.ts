@@ -1,6 +1,6 @@
 // A record is stored under one name: its group, a space and its key. Neither has a space of its own.
 import type { RecordChange, RecordRef } from '../records.js';
-import { chunks, forEach, forList, inputOf } from './batches.js';
+import { statementParts, forEach, forList, inputOf } from './batches.js';
 import type { Dialect } from './dialect.js';
 import { sql, textOf, textOrNull, type Program, type Row, type Sql } from './statement.js';
 
@@ -69,7 +69,7 @@ export function* swapRecords(dialect: Dialect, records: readonly RecordChange[])
 }
 
 function* upsert(dialect: Dialect, records: readonly RecordChange[], onConflict: Sql): Program<void> {
-  for (const chunk of chunks(records, dialect.maxInputRows, ({ value }) => value?.length ?? 0)) {
+  for (const chunk of statementParts(records, dialect.maxInputRows, ({ value }) => value?.length ?? 0)) {
     const { from, values } = inputOf(dialect, chunk, {
       name: ['text', nameOf],
       value: ['text', ({ value }) => value ?? null],

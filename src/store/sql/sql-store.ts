@@ -22,7 +22,7 @@ import { sweep } from './sweep.js';
 /** Pauses before trying again to renew jobs that were locked. */
 const RENEWAL_PAUSES = [5, 25, 100];
 
-export interface Backend {
+export interface SqlDatabase {
   description: string;
   /** Those that the store was made with. */
   settings: Partial<StoreSettings>;
@@ -36,16 +36,16 @@ export interface Backend {
 export class SqlStore implements Store {
   readonly description: string;
   readonly capabilities = ALL_CAPABILITIES;
-  readonly #backend: Backend;
+  readonly #database: SqlDatabase;
   readonly #cursors = new Cursors();
   readonly #watchers = new Set<{ queues: readonly string[]; wake: () => void; stop: () => void }>();
   #prefix = 'drayq';
   #dialect: Dialect;
   #openEngine: Engine | undefined;
 
-  constructor(backend: Backend) {
-    this.description = backend.description;
-    this.#backend = backend;
+  constructor(database: SqlDatabase) {
+    this.description = database.description;
+    this.#database = database;
     this.#dialect = this.#dialectFor({ prefix: this.#prefix });
   }
 
@@ -64,8 +64,8 @@ export class SqlStore implements Store {
   get sql(): SqlAccess {
     return {
       dialect: this.#dialect.name,
-      sqliteDriver: this.#backend.sqliteDriver,
-      sqliteFile: this.#backend.sqliteFile,
+      sqliteDriver: this.#database.sqliteDriver,
+      sqliteFile: this.#database.sqliteFile,
       migrate: () => migrate(this.#dialect, this.description),
       add: (jobs) => native(this.#dialect, add(this.#dialect, jobs)),
       pinAdd: () => native(this.#dialect, this.#pinAdd()),
@@ -188,7 +188,7 @@ export class SqlStore implements Store {
   }
 
   get #engine(): Engine {
-    return (this.#openEngine ??= this.#backend.engine(this.#dialect));
+    return (this.#openEngine ??= this.#database.engine(this.#dialect));
   }
 
   #run<Result>(mode: Mode, program: (dialect: Dialect) => Program<Result>): Promise<Result> {
@@ -196,9 +196,9 @@ export class SqlStore implements Store {
   }
 
   #dialectFor(settings: StoreSettings): Dialect {
-    const { prefix = settings.prefix, schema = settings.schema } = this.#backend.settings;
+    const { prefix = settings.prefix, schema = settings.schema } = this.#database.settings;
     checkPrefix(prefix);
-    return this.#backend.dialect({ prefix, schema });
+    return this.#database.dialect({ prefix, schema });
   }
 
   #publish(moves: readonly Move[], added: readonly NewJob[]): void {

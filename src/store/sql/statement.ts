@@ -64,7 +64,7 @@ function append(value: Sql | Value, params: (string | number)[]): string {
   return value.text;
 }
 
-export function* inTurn(statements: Iterable<Sql>): Program<void> {
+export function* programOf(statements: Iterable<Sql>): Program<void> {
   for (const statement of statements) yield statement;
 }
 

@@ -1,7 +1,7 @@
 import type { Exchanged, Take } from '../contract.js';
 import { NEVER, type TakenJob } from '../jobs.js';
 import type { RecordRef } from '../records.js';
-import { chunks, forList } from './batches.js';
+import { statementParts, forList } from './batches.js';
 import type { Cursor } from './cursors.js';
 import type { Dialect } from './dialect.js';
 import { IN_ORDER, MAX_PROMOTED, STATE } from './job-rows.js';
@@ -99,7 +99,7 @@ export function* look(dialect: Dialect, take: Take | null, cursor: Cursor | null
   const guard = take?.onlyIf ? guardOf(dialect, take.onlyIf) : null;
   const heads: Head[] = [];
   let row: Row | undefined;
-  for (const queues of chunks(take?.queues ?? [], QUEUES_PER_LOOK)) {
+  for (const queues of statementParts(take?.queues ?? [], QUEUES_PER_LOOK)) {
     const columns = queues.map((queue, index) => {
       const outranks = queue === cursor?.queue ? sql`AND sort_rank < ${0 - cursor.place.priority}` : NOTHING;
       return sql`${nextTimes(dialect, queue, index)},

@@ -112,24 +112,31 @@ describe.runIf(sqlKinds.includes('postgres'))('postgres', () => {
     expect(payloads.length).toBeLessThan(2 + (performance.now() - startedAt) / 4);
   });
 
-  test('takes do not walk the deleted jobs that an old snapshot keeps', async () => {
+  test('takes do not walk the 200,000 deleted jobs that an old snapshot keeps, and recover after it', async () => {
     const address = await freshStore('postgres');
     const [snapshot, query] = [await connectTo(address), await connectTo(address)];
     await snapshot('BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1');
     const { store } = trialOn(address);
-    await store.add(manyJobs(20_000));
-    const take = { worker: 'w', queues: ['q'], limit: 40, lease: HOUR };
-    for (let round = 0, done = []; round < 500; round++) {
+    await store.add(manyJobs(200_000));
+    const take = { worker: 'w', queues: ['q'], limit: 400, lease: HOUR };
+    for (let round = 0, done = []; round <= 500; round++) {
       done = (await store.exchange({ done, changes: [], take })).jobs;
-      expect(done).toHaveLength(40);
+      expect(done).toHaveLength(round < 500 ? 400 : 0);
     }
     // A connection reports its statistics as it ends.
     await store.close();
     const statistics = `FROM pg_stat_user_indexes WHERE indexrelname = '${address.prefix}_jobs_order'`;
-    await expect.poll(() => query(`SELECT 1 ${statistics} AND idx_tup_fetch >= 20000`)).toHaveLength(1);
-    // From the head each time, it would be 5,000,000.
-    expect(Number((await query(`SELECT idx_tup_read ${statistics}`))[0].idx_tup_read)).toBeLessThan(
-      1_500_000,
-    );
+    await expect.poll(() => query(`SELECT 1 ${statistics} AND idx_tup_fetch >= 200000`)).toHaveLength(1);
+    const entriesRead = async () =>
+      Number((await query(`SELECT idx_tup_read ${statistics}`))[0].idx_tup_read);
+    // From the head each time, it would be 50,000,000.
+    expect(await entriesRead()).toBeLessThan(15_000_000);
+
+    await snapshot('COMMIT');
+    // Other tests' transactions on this server can hold the rows a moment longer.
+    const size = `SELECT pg_relation_size('${address.prefix}_jobs') AS bytes`;
+    await expect
+      .poll(async () => (await query(`VACUUM ${address.prefix}_jobs`), Number((await query(size))[0].bytes)))
+      .toBe(0);
   });
 });

@@ -1,6 +1,6 @@
 import type { VNode } from 'preact';
 import { useState } from 'preact/hooks';
-import type { JobList, Selection } from '../../protocol.js';
+import type { JobList, JobSelection } from '../../protocol.js';
 import { useDeepSearch } from '../deep-search.js';
 import { capitalised, number, plural } from '../format.js';
 import { ActionButton, actionsFor, jobTask } from '../parts/actions.js';
@@ -82,12 +82,12 @@ function SearchBox({ search }: { search: string }): VNode {
   );
 }
 
-function describe({ state, queue, search, group }: Selection): string {
+function describe({ state, queue, search, group }: JobSelection): string {
   const parts = [queue && `in ${queue}`, group && 'with this error', search && `that matches “${search}”`];
   return [`every ${state} job`, ...parts].filter(Boolean).join(' ');
 }
 
-function Results({ selection, after }: { selection: Selection; after: string | undefined }): VNode {
+function Results({ selection, after }: { selection: JobSelection; after: string | undefined }): VNode {
   const { state, search, group } = selection;
   const [ticked, setTicked] = useState<string[]>([]);
   const deep = useDeepSearch({ ...selection });

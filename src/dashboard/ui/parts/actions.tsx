@@ -1,6 +1,6 @@
 import { createContext, type ComponentChildren, type VNode } from 'preact';
 import { useContext, useEffect, useLayoutEffect, useRef, useState } from 'preact/hooks';
-import type { Acted, JobAction, Selection } from '../../protocol.js';
+import type { Acted, JobAction, JobSelection } from '../../protocol.js';
 import { capitalised, number, plural } from '../format.js';
 import { announceChange, post, session } from '../server.js';
 import { Notice } from './basics.js';
@@ -29,7 +29,7 @@ export function actionsFor(state: string): JobAction[] {
   return state === 'failed' ? ['retry', 'forget'] : state === 'completed' ? [] : ['cancel'];
 }
 
-export function jobTask(action: JobAction, what: string, target: Selection | { ids: string }): Task {
+export function jobTask(action: JobAction, what: string, target: JobSelection | { ids: string }): Task {
   const { past, consequence } = JOB_ACTIONS[action];
   return {
     verb: action,

@@ -3,7 +3,7 @@ import { DrayqError, messageOf, StoreUnavailableError } from '../../../support/e
 import type { Dialect } from '../dialect.js';
 import type { Engine, Mode } from '../engine.js';
 import { checkFormat, missingTables, readFormat } from '../format.js';
-import { inTurn, raw, runAsync, type Program, type Row, type Sql } from '../statement.js';
+import { programOf, raw, runAsync, type Program, type Row, type Sql } from '../statement.js';
 import { Announcer } from './announcer.js';
 import type { NewsChannel, Run, ServerConnection, ServerDriver } from './driver.js';
 import { Watchdog, type Call } from './watchdog.js';
@@ -25,7 +25,7 @@ export class ServerEngine implements Engine {
   readonly #driver: ServerDriver;
   readonly #news: NewsChannel;
   readonly #announcer: Announcer;
-  readonly #watchdog = new Watchdog(() => this.#attempt('statement', inTurn([raw('SELECT 1')])));
+  readonly #watchdog = new Watchdog(() => this.#attempt('statement', programOf([raw('SELECT 1')])));
   readonly #runStatements: Run = (program) => this.#run('statement', program);
   #identity: Promise<string> | undefined;
   #running = 0;
@@ -37,7 +37,7 @@ export class ServerEngine implements Engine {
     this.#driver = driver;
     this.#news = news;
     this.#announcer = new Announcer(
-      (queues) => this.#runStatements(() => inTurn([news.send(queues)])),
+      (queues) => this.#runStatements(() => programOf([news.send(queues)])),
       news.pause,
     );
   }

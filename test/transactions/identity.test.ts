@@ -71,12 +71,14 @@ describe.each(drivers.filter(({ kind }) => kind !== 'sqlite'))('$name', (library
       ? new pg.Pool({ connectionString: url as string, max: 1 })
       : mysql.createPool({ uri: url as string, connectionLimit: 1 });
     onTestFinished(() => pool.end());
+    let opened = 0;
+    pool.on(isPg ? 'connect' : 'connection', () => opened++);
     const config = { store: (isPg ? postgresStore : mysqlStore)({ pool }), prefix };
-    return { config, connect: () => (isPg ? pool.connect() : pool.getConnection()) };
+    return { config, opened: () => opened, connect: () => (isPg ? pool.connect() : pool.getConnection()) };
   }
 
   test('a worker goes on while a handler holds the last connection of a shared pool', async () => {
-    const { config, connect } = await onPoolOfOne();
+    const { config, connect, opened } = await onPoolOfOne();
     const other = defineJob({ name: 'other', keep: '1h', handle: () => 'done' });
     const holder = defineJob({
       name: 'holder',
@@ -90,6 +92,8 @@ describe.each(drivers.filter(({ kind }) => kind !== 'sqlite'))('$name', (library
     const working = queue.work({ concurrency: 2 });
     expect(await queue.result(await queue.push(holder))).toBe('done');
     await Promise.all([queue.close(), working]);
+    // The application's listener has set up the spare connections too.
+    expect(opened()).toBeGreaterThan(1);
   });
 
   test('the first push works while its transaction holds the last connection of a shared pool', async () => {

@@ -31,11 +31,10 @@ export class MysqlDriver implements ServerDriver {
   async connect(): Promise<ServerConnection> {
     const pool = this.#openPool();
     const isFull = !this.#options && inUse(pool) >= (pool.config.connectionLimit || Infinity);
-    const connection = await new Promise<Connection>((resolve, reject) =>
-      (isFull ? (this.#spare ??= this.#openSpare(pool)) : pool).getConnection((error, opened) =>
-        error ? reject(explainKeyRefusal(error)) : resolve(opened as Connection),
-      ),
-    );
+    // The server may allow no more connections than the pool has.
+    const connection = await (isFull
+      ? borrow((this.#spare ??= this.#openSpare(pool))).catch(() => borrow(pool))
+      : borrow(pool));
     if (!this.#options) return new BorrowedConnection(connection);
     const releasedAt = this.#releasedAt.get(connection);
     const own = new OwnConnection(connection, releasedAt === undefined, () =>
@@ -68,6 +67,8 @@ export class MysqlDriver implements ServerDriver {
     };
     Object.assign(config, size, { connectionConfig: copy(config.connectionConfig) });
     const spare = new (pool.constructor as new (options: object) => Pool)({ config });
+    // The application may choose its database there.
+    spare.on('connection', (connection) => pool.emit('connection', connection));
     // Its connections would keep the process alive after the application has ended its own.
     const timer = setInterval(() => {
       if (inUse(spare) > 0) return;
@@ -95,6 +96,14 @@ function explainKeyRefusal(error: NodeJS.ErrnoException): Error {
   if (error.code !== 'PUBLIC_KEY_RETRIEVAL_NOT_ALLOWED') return error;
   return new DrayqError(
     'Cannot log in to MySQL: the password is wrong, or has to be sent encrypted. Use TLS by adding ssl-mode to the URL, or on a network that you trust, add allowPublicKeyRetrieval=true.',
+  );
+}
+
+function borrow(pool: Pool): Promise<Connection> {
+  return new Promise((resolve, reject) =>
+    pool.getConnection((error, opened) =>
+      error ? reject(explainKeyRefusal(error)) : resolve(opened as Connection),
+    ),
   );
 }
 

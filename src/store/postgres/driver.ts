@@ -41,7 +41,12 @@ export class PostgresDriver implements ServerDriver {
   async connect(): Promise<ServerConnection> {
     const pool = this.#openPool();
     const isFull = !this.#url && pool.totalCount - pool.idleCount + pool.waitingCount >= pool.options.max;
-    const client = await (isFull ? this.#openSpare(pool) : pool).connect();
+    // The server may allow no more connections than the pool has.
+    const client = await (isFull
+      ? this.#openSpare(pool)
+          .connect()
+          .catch(() => pool.connect())
+      : pool.connect());
     // The application may discard what is prepared on its own connections.
     return new PostgresConnection(client, this.#url !== undefined);
   }

@@ -112,6 +112,21 @@ describe.runIf(sqlKinds.includes('postgres'))('postgres', () => {
     expect(payloads.length).toBeLessThan(2 + (performance.now() - startedAt) / 4);
   });
 
+  test('a call waits for a full pool where the server allows no spare connection', async () => {
+    const address = await freshStore('postgres');
+    const [role, query] = [`${address.prefix}_app`, await connectTo(address)];
+    await query(`CREATE ROLE ${role} LOGIN PASSWORD 'secret' CONNECTION LIMIT 1`);
+    await query(`GRANT ALL ON ${address.prefix}_jobs, ${address.prefix}_meta TO ${role}`);
+    const url = Object.assign(new URL(address.store), { username: role, password: 'secret' });
+    const pool = new pg.Pool({ connectionString: url.href, max: 1 });
+    onTestFinished(() => pool.end());
+    const held = await pool.connect();
+    const adding = trialOn(() => postgresStore({ pool, prefix: address.prefix })).add(job('a'));
+    await expect.poll(() => pool.waitingCount).toBe(1);
+    held.release();
+    expect(await adding).toEqual({});
+  });
+
   test('takes do not walk the 200,000 deleted jobs that an old snapshot keeps, and recover after it', async () => {
     const address = await freshStore('postgres');
     const [snapshot, query] = [await connectTo(address), await connectTo(address)];

@@ -98,6 +98,6 @@ export interface FailedContext
 
 /** Wraps each try. `next` runs the rest of it, with other services if they are given. */
 export type Middleware = (
-  context: JobContext,
+  context: Omit<JobContext, 'step'>,
   next: (scope?: { services: Services }) => Promise<unknown>,
 ) => MaybePromise<unknown>;

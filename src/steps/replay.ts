@@ -84,7 +84,7 @@ export class Replay {
   #journal: Promise<Journal> | undefined;
   #active = 0;
   #ended = false;
-  /** Takes the place of a pause. */
+  /** Takes the place of a pause. Once it is set, no further step starts. */
   #endOtherwise: (() => void) | undefined;
 
   constructor(host: StepHost) {
@@ -119,7 +119,8 @@ export class Replay {
     kind: Kind,
     body: (scope: StepScope<StepState & { kind: Kind }>) => Promise<Result | Paused>,
   ): Promise<Result> {
-    if (this.#ended) return never();
+    // A step inside another has to go on, or the outer one could never finish.
+    if (this.#ended || (this.#endOtherwise && enclosingStep(this) === undefined)) return never();
     this.#active++;
     try {
       const scope = await this.#open(name, kind);
@@ -195,7 +196,7 @@ export class Replay {
     return new Paused({ step, until: this.#host.now() });
   }
 
-  /** Steps that run side by side get to finish, and to start their successors, before the try ends. */
+  /** Steps that run side by side get to finish, and before a pause to start their successors. */
   async #endWhenQuiet(): Promise<void> {
     await nextTurn();
     if (this.#active === 0) this.#end();

@@ -1,4 +1,4 @@
-import type { Middleware } from '../job/context.js';
+import type { Middleware, Services } from '../job/context.js';
 import { TimedOutError } from '../job/errors.js';
 import { isSnooze } from '../job/snooze.js';
 import { isTracing, traceTry } from '../monitor/tracing.js';
@@ -71,11 +71,12 @@ async function throughMiddleware(
 ): Promise<unknown> {
   let handled: Promise<unknown> | undefined;
   let isHandled = false;
-  const call = async (index: number, scope: Context): Promise<unknown> => {
+  const call = async (index: number, services: Services): Promise<unknown> => {
     const wrap = middleware[index];
+    const scope = Context.scoped(context, services, wrap !== undefined);
     if (wrap) {
       return wrap(scope, (own) => {
-        const rest = call(index + 1, own ? Context.scoped(scope, own.services) : scope);
+        const rest = call(index + 1, own ? own.services : services);
         rest.catch(() => {});
         return rest;
       });
@@ -91,7 +92,7 @@ async function throughMiddleware(
   let wasAwaited: boolean;
   let returned: unknown;
   try {
-    returned = await call(0, context);
+    returned = await call(0, context.services);
   } finally {
     wasAwaited = isHandled;
     // The try lasts as long as its handler, even under a middleware that does not wait for it.

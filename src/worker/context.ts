@@ -1,6 +1,7 @@
 import type { JobContext, RunningJob, Services, Step } from '../job/context.js';
 import { snooze } from '../job/snooze.js';
 import type { Queue } from '../queue/queue.js';
+import { DrayqError } from '../support/errors.js';
 import type { Logger } from '../support/logger.js';
 import { progressOf, stepsOf } from './handler-writes.js';
 import type { Run } from './run.js';
@@ -12,6 +13,7 @@ export class Context implements JobContext {
   readonly #run: Run;
   readonly #runtime: Runtime;
   #made: Made | undefined;
+  #isMiddleware = false;
 
   constructor(run: Run, runtime: Runtime, services: Services) {
     this.services = services;
@@ -19,10 +21,11 @@ export class Context implements JobContext {
     this.#runtime = runtime;
   }
 
-  /** The same try, with other services. */
-  static scoped(context: Context, services: Services): Context {
+  /** The same try, as a middleware or the handler behind it sees it. */
+  static scoped(context: Context, services: Services, isMiddleware: boolean): Context {
     const scoped = new Context(context.#run, context.#runtime, services);
     scoped.#made = context.#parts;
+    scoped.#isMiddleware = isMiddleware;
     return scoped;
   }
 
@@ -47,6 +50,7 @@ export class Context implements JobContext {
   }
 
   get step(): Step {
+    if (this.#isMiddleware) throw new DrayqError('A middleware has no steps. Use step in the handler.');
     return (this.#parts.step ??= stepsOf(this.#run, this.#runtime));
   }
 

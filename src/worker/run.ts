@@ -72,9 +72,9 @@ export class Run {
     return this.#abortReason;
   }
 
-  /** A handler that watches its signal may return early in a shutdown, with its work half done. */
+  /** A handler that watches its signal may return early, with its work half done. */
   get mayBeCutShort(): boolean {
-    return this.abortedBy === 'interrupted' && this.#controller !== undefined;
+    return this.abortedBy !== undefined && this.#controller !== undefined;
   }
 
   abort(cause: AbortCause, reason: Error): void {

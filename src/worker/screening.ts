@@ -137,7 +137,7 @@ function joinLane(run: Run): Transition | undefined {
   const { job, meta } = run;
   const { concurrency, rate } = run.limits!;
   const join = (lane: string, slot: JobMeta['slot']): Transition =>
-    unstarted(run, { state: 'parked', lane, meta: { ...meta, slot } });
+    unstarted(run, { state: 'parked', lane, meta: { ...meta, slot, unreadableSince: undefined } });
   if (concurrency && job.lane !== concurrency.lane && meta.slot !== concurrency.lane)
     return join(concurrency.lane, undefined);
   return rate && job.lane !== rate.lane ? join(rate.lane, concurrency?.lane) : undefined;

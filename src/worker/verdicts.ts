@@ -36,7 +36,7 @@ export class Verdicts {
   returned(run: Run, result: unknown): Transition | null {
     if (result instanceof Pause) return this.#paused(run, result.waits);
     if (isSnooze(result)) return this.#snoozed(run, result);
-    if (run.mayBeCutShort) return this.threw(run, run.abortReason);
+    if (run.abortedBy === 'interrupted' && run.mayBeCutShort) return this.threw(run, run.abortReason);
 
     const { job, meta, limits } = run;
     const { clock, backend } = this.#runtime;

@@ -245,14 +245,57 @@ describe.each(storeKinds)('steps on %s', (kind) => {
     expect(events).toEqual(['charge', 'flaky', 'marker', 'flaky']);
   });
 
-  test('no step starts after the timeout', async () => {
+  test('no step starts after another branch has thrown', async () => {
     const started: string[] = [];
+    const { open, opened } = latch();
+    const job = defineJob({
+      name: 'job',
+      handle: (_, { step }) =>
+        Promise.all([
+          step
+            .run('reserve', () => (open(), step.run('inner', () => started.push('inner'))))
+            .then(() => step.run('charge', () => started.push('charge'))),
+          opened.then(() => Promise.reject(new PermanentError('fraud'))),
+        ]),
+    });
+    const { queue, drain, stateOf } = await openQueue(kind, { jobs: [job] });
+    const id = await queue.push(job);
+    await drain();
+    expect([started, await stateOf(id)]).toEqual([['inner'], 'failed']);
+  });
+
+  test('a step that the timeout cut short is not kept, and a middleware has no steps', async () => {
     const job = defineJob({
       name: 'job',
       timeout: '500ms',
+      keep: '1h',
+      handle: (_, { step, signal, job }) =>
+        step.run('work', () => (job.attempt > 1 ? 'whole' : aborted(signal).catch(() => 'half'))),
+    });
+    const refusals: string[] = [];
+    const { queue, drain } = await openQueue(kind, {
+      jobs: [job],
+      middleware: async (context, next) => {
+        await (async () => Reflect.get(context, 'step'))().catch(({ message }) => refusals.push(message));
+        return next();
+      },
+    });
+    const id = await queue.push(job);
+    await drain();
+    expect([await queue.result(id), refusals[0]]).toEqual(['whole', expect.stringContaining('no steps')]);
+  });
+
+  test('no step starts after the timeout', async () => {
+    const started: string[] = [];
+    const timedOut = latch();
+    const job = defineJob({
+      name: 'job',
+      timeout: '20ms',
       retry: { tries: 1 },
-      async handle(_, { step, signal }) {
-        await step.run('slow', () => aborted(signal).catch(() => {}));
+      async handle(_, { step }) {
+        // Timers fire in order, and this one leaves the signal unread.
+        setTimeout(timedOut.open, 25);
+        await step.run('slow', () => timedOut.opened);
         await step.run('next', () => started.push('next')).catch(() => started.push('caught'));
       },
     });

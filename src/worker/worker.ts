@@ -68,6 +68,7 @@ export class Worker {
         for (const run of runs) this.#leases.release(run);
         // What it has let out may be this worker's to take, and a failure is the loop's to meet.
         this.#isBacklogged &&= runs.length > 0;
+        if (this.#overlapsWrites) this.#writeAside();
         this.wake();
       }),
     );
@@ -195,9 +196,17 @@ export class Worker {
    */
   async #writeEntangled(): Promise<void> {
     const { entangled } = this.#outcomes;
-    const { concurrency } = this.group;
-    if (!this.#isBacklogged || concurrency === 1 || this.slots.isIsolating) return entangled.flush();
-    if (entangled.size >= concurrency * ROUNDS_UNWRITTEN) await entangled.write();
+    if (!this.#overlapsWrites) return entangled.flush();
+    if (entangled.size >= this.group.concurrency * ROUNDS_UNWRITTEN) await entangled.write();
+    this.#writeAside();
+  }
+
+  get #overlapsWrites(): boolean {
+    return this.#isBacklogged && this.group.concurrency > 1 && !this.slots.isIsolating;
+  }
+
+  #writeAside(): void {
+    const { entangled } = this.#outcomes;
     if (entangled.isWaiting) entangled.write().catch(this.#runtime.outage.report);
   }
 

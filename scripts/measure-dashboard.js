@@ -50,6 +50,7 @@ async function measure({ port, id }) {
     status: 'status',
     'charts of a day': 'timeline&minutes=1440',
     'pending jobs': 'jobs&state=pending',
+    'running jobs': 'jobs&state=running',
     'failed jobs': 'jobs&state=failed',
     'search without a match': 'jobs&state=pending&search=absent',
     failures: 'failures',

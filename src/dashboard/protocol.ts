@@ -46,6 +46,8 @@ export interface JobList {
   scanned: number;
   /** Time ran out before the page was full. */
   partial: boolean;
+  /** For a list that is reused: its age, or null while the first is being made. */
+  listedAgo?: number | null;
 }
 
 export interface JobDetail extends JobInfo {

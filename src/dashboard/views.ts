@@ -17,12 +17,19 @@ import { findJobs } from './search.js';
 const PAGE_SIZE = 50;
 const PREVIEW = 200;
 const MOST_POINTS = 72;
+const RUNNING_LISTS_KEPT = 100;
+
+const NOTHING_LISTED: JobList = { jobs: [], next: null, scanned: 0, partial: false };
+
+type PageOfJobs = JobSelection & { after?: ListPlace | undefined };
 
 /** Everything that the page reads. */
 export class DashboardViews {
   readonly #backend: Backend;
   readonly #counts: Cached<Counts>;
   readonly #failures: Cached<Failures>;
+  /** By their selection. A SQL store finds running jobs only by walking the pending ones. */
+  readonly #running = new Map<string, Cached<JobList>>();
 
   constructor(backend: Backend) {
     this.#backend = backend;
@@ -33,6 +40,7 @@ export class DashboardViews {
   jobsChanged(): void {
     this.#counts.expire();
     this.#failures.expire();
+    this.#running.clear();
   }
 
   async status(): Promise<Status> {
@@ -65,7 +73,17 @@ export class DashboardViews {
     };
   }
 
-  async jobs(selection: JobSelection & { after?: ListPlace | undefined }): Promise<JobList> {
+  async jobs(selection: PageOfJobs): Promise<JobList> {
+    if (selection.state !== 'running') return this.#listJobs(selection);
+    const key = JSON.stringify(selection);
+    const cached = this.#running.get(key) ?? new Cached(() => this.#listJobs(selection));
+    if (this.#running.size > RUNNING_LISTS_KEPT) this.#running.clear();
+    this.#running.set(key, cached);
+    const listed = await cached.get();
+    return { ...(listed?.value ?? NOTHING_LISTED), listedAgo: listed?.age ?? null };
+  }
+
+  async #listJobs(selection: PageOfJobs): Promise<JobList> {
     // An id finds its job at once, whatever its state and queue.
     const named = selection.search ? await findStored(this.#backend, selection.search.trim()) : undefined;
     const { jobs, now, ...paging } = named?.job

@@ -119,6 +119,10 @@ test("shows a running job's steps, progress and worker, and the schedule", async
     .poll(() => view('job', { id }))
     .toMatchObject({ progress: 40, worker: { pid: process.pid }, steps: [{ name: 'load', value: 7 }] });
   await expect.poll(() => view('workers')).toMatchObject([{ running: [{ id }] }]);
+  await expect
+    .poll(() => view('jobs', { state: 'running' }))
+    .toMatchObject({ jobs: [{ id }], listedAgo: expect.any(Number) });
+  expect((await view('jobs', { state: 'running', queue: 'other' })).jobs).toEqual([]);
   expect(await view('schedule')).toMatchObject([
     { queue: 'leap', nextRun: expect.stringContaining('02-29T08') },
   ]);

@@ -115,6 +115,12 @@ function Results({ selection, after }: { selection: JobSelection; after: string 
           </button>
         </Notice>
       )}
+      {(list.listedAgo ?? 0) > 5000 && (
+        <Notice>
+          Behind a large backlog this list is slow to make. It is{' '}
+          {plural(Math.round(list.listedAgo! / 1000), 'second')} old.
+        </Notice>
+      )}
       {list.jobs.length > 0 ? (
         <Card
           title={ticked.length > 0 ? `${ticked.length} selected` : STATE_MEANINGS[state]}
@@ -124,7 +130,9 @@ function Results({ selection, after }: { selection: JobSelection; after: string 
         </Card>
       ) : (
         <Card>
-          {search || group ? (
+          {list.listedAgo === null ? (
+            <Empty title={`Looking for ${state} jobs…`}>This takes a moment behind a large backlog.</Empty>
+          ) : search || group ? (
             <Empty title={list.partial ? 'No match yet' : `No ${state} job matches`}>
               {search &&
                 "A search looks for every word in a job's id, name, last error and data of up to 8 KiB."}

@@ -1,3 +1,4 @@
+import Database from 'better-sqlite3';
 import { describe, expect, test } from 'vitest';
 import { openApp } from '../support/processes.ts';
 import { sharedStoreKinds } from '../support/stores.ts';
@@ -48,7 +49,12 @@ describe.each(sharedStoreKinds)('crashes on %s', (kind) => {
     const id = await app.push('heedful');
     const frozen = await app.work();
     const first = await app.sees('start', id);
+    // Frozen in the middle of a write, it would keep SQLite's lock from everyone, so the test holds that meanwhile.
+    const file =
+      kind === 'sqlite' ? new Database(String(app.address.store).slice('sqlite:'.length)) : undefined;
+    file?.exec('BEGIN IMMEDIATE');
     frozen.signalAll('SIGSTOP');
+    file?.close();
     app.configure({ retryAfter: '90s' });
     await app.work('--single');
     await app.sees('start', id, 2);

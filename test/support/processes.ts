@@ -114,6 +114,7 @@ export async function openApp(kind: StoreKind, settings: object = {}, url?: stri
       .filter((entry) => entry.event === event && (!id || entry.id === id));
   };
   return {
+    address,
     queue,
     folder,
     env,

@@ -6,7 +6,7 @@ import pg from 'pg';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { HOUR, ids, job, manyJobs } from '../../../src/store/conformance/trial.js';
 import { findBinary } from '../../support/binaries.ts';
-import { freePort } from '../../support/servers.ts';
+import { freePort, startServer } from '../../support/servers.ts';
 import { freshStore } from '../../support/stores.ts';
 import {
   connectTo,
@@ -128,7 +128,10 @@ describe.runIf(sqlKinds.includes('postgres'))('postgres', () => {
   });
 
   test('takes do not walk the 200,000 deleted jobs that an old snapshot keeps, and recover after it', async () => {
-    const address = await freshStore('postgres');
+    // Any other test's open transaction would keep the rows too.
+    const server = await startServer('postgres');
+    onTestFinished(() => server.stop());
+    const address = await freshStore('postgres', server.url);
     const [snapshot, query] = [await connectTo(address), await connectTo(address)];
     await snapshot('BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1');
     const { store } = trialOn(address);
@@ -148,7 +151,6 @@ describe.runIf(sqlKinds.includes('postgres'))('postgres', () => {
     expect(await entriesRead()).toBeLessThan(15_000_000);
 
     await snapshot('COMMIT');
-    // Other tests' transactions on this server can hold the rows a moment longer.
     const size = `SELECT pg_relation_size('${address.prefix}_jobs') AS bytes`;
     await expect
       .poll(async () => (await query(`VACUUM ${address.prefix}_jobs`), Number((await query(size))[0].bytes)))

@@ -31,6 +31,8 @@ describe.each(serverKinds)('workers on %s', (kind) => {
     await server.kill();
     await expect.poll(() => statusOf('/ready')).toBe(503);
     expect(await statusOf('/live')).toBe(200);
+    // An idle worker would sleep through a quick restart.
+    await tree.prints('Waiting for the store');
     const before = accepted.length;
     await server.restart();
     await expect.poll(() => accepted.length).toBeGreaterThan(before + 100);

@@ -1,3 +1,4 @@
+import { forList } from './batches.js';
 import { deleteJobs } from './changes.js';
 import type { Dialect } from './dialect.js';
 import { queues } from './inspect.js';
@@ -11,9 +12,16 @@ export function* sweep(dialect: Dialect): Program<{ hasMore: boolean }> {
   const lock = dialect.locks?.skipping ?? NOTHING;
   let room = BATCH;
   for (const queue of yield* queues(dialect)) {
-    const rows = yield sql`SELECT id, has_records FROM ${dialect.jobsBy.order}
-      WHERE queue = ${queue} AND state = ${STATE.completed} AND sort_rank = 0 AND at <= ${dialect.now()}
-      ${IN_ORDER} ${dialect.limit(room)} ${lock}`;
+    const isOver = sql`state = ${STATE.completed} AND sort_rank = 0 AND at <= ${dialect.now()}`;
+    const found = yield sql`SELECT id FROM ${dialect.jobsBy.order}
+      WHERE queue = ${queue} AND ${isOver} ${IN_ORDER} ${dialect.limit(room)}`;
+    // Locked by id: a range can also lock the entry after it, the head of the next queue, which a take would skip.
+    const rows = yield* forList(
+      dialect,
+      found.map(([id]) => textOf(id)),
+      (oneOf) =>
+        sql`SELECT id, has_records FROM ${dialect.jobsBy.id} WHERE id ${oneOf} AND ${isOver} ${lock}`,
+    );
     yield* deleteJobs(
       dialect,
       rows.map(([id, hasRecords]) => ({ id: textOf(id), hasRecords: Number(hasRecords) === 1 })),

@@ -76,7 +76,8 @@ export const laneCases: Cases = {
   async 'a change parks a job in any lane, or moves it to another'(t) {
     await t.settle(await t.start(job('a')), { state: 'parked', lane: 'l' });
     assert.deepEqual(ids(await parkedIn(t, 'l')), ['a']);
-    await t.change('a', { lane: 'm' });
+    await t.change('a', { lane: 'm', dueAt: 7 });
+    assertHas(await t.get('a'), { dueAt: 7 });
     assert.deepEqual(await parkedIn(t, 'l'), []);
     assertHas((await parkedIn(t, 'm'))[0], { id: 'a' });
   },

@@ -2,11 +2,10 @@ import type { Backend } from '../queue/backend.js';
 import { cancelJobs } from '../queue/cancel.js';
 import { forgetJobs, retryJobs } from '../queue/failed-list.js';
 import { visible } from '../queue/inspector.js';
-import type { ListPlace } from '../queue/listing.js';
 import { couldBeId } from '../support/ids.js';
 import { refuse } from '../support/options.js';
-import type { Acted, JobAction, JobSelection } from './protocol.js';
-import { findJobs } from './search.js';
+import type { Acted, JobAction } from './protocol.js';
+import { findJobs, type PageOfJobs } from './search.js';
 
 const JOBS_AT_ONCE = 500;
 
@@ -33,7 +32,7 @@ export async function actOnIds(backend: Backend, action: JobAction, ids: readonl
 export async function actOnSelection(
   backend: Backend,
   action: JobAction,
-  selection: JobSelection & { after?: ListPlace | undefined; began?: number | undefined },
+  selection: PageOfJobs & { began?: number | undefined },
 ): Promise<Acted> {
   const { state } = selection;
   if (action === 'cancel' ? state === 'failed' || state === 'completed' : state !== 'failed')

@@ -9,6 +9,8 @@ import { cursorOf, scanJobs } from './scan.js';
 /** No store can search, so jobs are read and tested here, for this many milliseconds a request. */
 const TIME_TO_SCAN = 70;
 
+export type PageOfJobs = JobSelection & { after?: ListPlace | undefined };
+
 export interface Found {
   jobs: ListedJob[];
   now: number;
@@ -18,11 +20,7 @@ export interface Found {
 }
 
 /** Up to `limit` of the selected jobs, or as many as can be found in time. */
-export async function findJobs(
-  backend: Backend,
-  selection: JobSelection & { after?: ListPlace | undefined },
-  limit: number,
-): Promise<Found> {
+export async function findJobs(backend: Backend, selection: PageOfJobs, limit: number): Promise<Found> {
   const { state, search, group } = selection;
   const store =
     state === 'failed' ? backend.store : backend.storeFor('Listing jobs that have not failed', 'inspect');

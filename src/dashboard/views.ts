@@ -5,14 +5,14 @@ import { NO_JOBS, readStatus } from '../monitor/status.js';
 import type { Backend } from '../queue/backend.js';
 import { findStored, Inspector, LISTED_DATA, type Counts } from '../queue/inspector.js';
 import { describeJobs } from '../queue/job-info.js';
-import { isInternalQueue, queueNames, type ListPlace } from '../queue/listing.js';
+import { isInternalQueue, queueNames } from '../queue/listing.js';
 import { describeSchedule, type ScheduleInfo } from '../schedule/describe.js';
 import { describeSteps } from '../steps/describe.js';
 import { cut } from '../support/text.js';
 import { Cached } from './cached.js';
 import { errorLine, groupFailures } from './failures.js';
-import type { Failures, JobDetail, JobList, JobSelection, Status, Timeline } from './protocol.js';
-import { findJobs } from './search.js';
+import type { Failures, JobDetail, JobList, Status, Timeline } from './protocol.js';
+import { findJobs, type PageOfJobs } from './search.js';
 
 const PAGE_SIZE = 50;
 const PREVIEW = 200;
@@ -20,8 +20,6 @@ const MOST_POINTS = 72;
 const RUNNING_LISTS_KEPT = 100;
 
 const NOTHING_LISTED: JobList = { jobs: [], next: null, scanned: 0, partial: false };
-
-type PageOfJobs = JobSelection & { after?: ListPlace | undefined };
 
 /** Everything that the page reads. */
 export class DashboardViews {

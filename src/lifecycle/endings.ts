@@ -8,22 +8,6 @@ import type { Transition } from './transition.js';
 
 const FAILURES_KEPT = 5;
 
-/** What is still worth knowing about a job that has ended. */
-const LASTING = [
-  'keeps',
-  'hasOnFailed',
-  'isOrdered',
-  'key',
-  'expiresIn',
-  'revivals',
-  'firstDueAt',
-  'failures',
-  'parent',
-  'givenUp',
-  'hasSteps',
-  'trace',
-] as const;
-
 export function resultRecord(id: string): RecordRef {
   return { group: id, key: 'result' };
 }
@@ -36,8 +20,36 @@ export function withFailure(meta: JobMeta, failed: FailedTry): JobMeta {
   return { ...meta, failures: [...(meta.failures ?? []).slice(1 - FAILURES_KEPT), failed] };
 }
 
+/** What is still worth knowing about a job that has ended. */
 function lasting(meta: JobMeta): JobMeta {
-  return Object.fromEntries(LASTING.map((field) => [field, meta[field]]));
+  const {
+    keeps,
+    hasOnFailed,
+    isOrdered,
+    key,
+    expiresIn,
+    revivals,
+    firstDueAt,
+    failures,
+    parent,
+    givenUp,
+    hasSteps,
+    trace,
+  } = meta;
+  return {
+    keeps,
+    hasOnFailed,
+    isOrdered,
+    key,
+    expiresIn,
+    revivals,
+    firstDueAt,
+    failures,
+    parent,
+    givenUp,
+    hasSteps,
+    trace,
+  };
 }
 
 export interface Completion {

@@ -50,6 +50,11 @@ export function* answersForList(
   return answers;
 }
 
+/** Of writes whose answers have been filled in. */
+export function rowsChanged(answers: readonly (readonly Row[])[]): number {
+  return answers.reduce((sum, [row]) => sum + Number(row![0]), 0);
+}
+
 /** Runs a query for each list of arguments, in few statements, and gathers the rows. */
 export function* forEach(
   dialect: Dialect,

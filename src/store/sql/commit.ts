@@ -2,7 +2,7 @@ import type { Commit } from '../contract.js';
 import type { JobChange } from '../jobs.js';
 import { isOwnedByJob } from '../records.js';
 import { add } from './add.js';
-import { answersForList, forList, groupBy } from './batches.js';
+import { answersForList, forList, groupBy, rowsChanged } from './batches.js';
 import { applyChanges, isCurrent, lockJobs } from './changes.js';
 import type { Move } from './cursors.js';
 import type { Dialect } from './dialect.js';
@@ -62,7 +62,7 @@ function* deleteAlike(dialect: Dialect, changes: readonly JobChange[]): Program<
       );
       // A driver that holds writes back answers them with the next read.
       if (answers.at(-1)!.length === 0) yield sql`SELECT 1`;
-      const deleted = answers.reduce((sum, [row]) => sum + Number(row![0]), 0);
+      const deleted = rowsChanged(answers);
       if (deleted === ids.length) continue;
       kept = yield* lockJobs(dialect, ids);
       if (deleted + kept.size < ids.length) return null;

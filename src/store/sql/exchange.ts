@@ -1,6 +1,6 @@
 import type { Exchange, Exchanged, Take } from '../contract.js';
 import { comparePositions } from '../jobs.js';
-import { answersForList } from './batches.js';
+import { answersForList, rowsChanged } from './batches.js';
 import { applyChanges, deleteJobs, isCurrent, lockJobs } from './changes.js';
 import type { Cursor, Move } from './cursors.js';
 import type { Dialect } from './dialect.js';
@@ -53,7 +53,7 @@ function* finishAndTake(
       sql`${dialect.deleteFrom('jobs')} WHERE id ${oneOf} AND state < ${STATE.failed} AND has_records = 0`,
   );
   const outlook = yield* look(dialect, take, cursor);
-  if (answers.reduce((sum, [row]) => sum + Number(row![0]), 0) < done.length) {
+  if (rowsChanged(answers) < done.length) {
     const left = yield* lockJobs(dialect, done);
     yield* deleteJobs(
       dialect,

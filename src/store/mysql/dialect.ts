@@ -10,6 +10,7 @@ export function mysqlDialect(prefix: string): Dialect {
   // On a table that looks small the planner would scan, and wait for every row that is locked.
   const by = (table: string, index: string): Sql => raw(`${prefix}_${table} FORCE INDEX (${index})`);
   const jobsById = by('jobs', 'PRIMARY');
+  const jobsInOrder = by('jobs', 'by_order');
   return {
     name: 'mysql',
     jobs: raw(`${prefix}_jobs`),
@@ -17,7 +18,7 @@ export function mysqlDialect(prefix: string): Dialect {
     meta: raw(`${prefix}_meta`),
     jobsBy: {
       id: jobsById,
-      order: by('jobs', 'by_order'),
+      order: jobsInOrder,
       lane: by('jobs', 'by_lane'),
       key: by('jobs', 'by_key'),
     },
@@ -37,6 +38,12 @@ export function mysqlDialect(prefix: string): Dialect {
     oneOf: (values) => sql`IN (${join(values)})`,
     forEach: unionOf((query) => sql`(${query})`),
     limit: limitTo,
+    // MariaDB would keep a lock on the index entry after a range. That can be the head of the next queue, which
+    // its takes would skip. So the index is walked in a subquery, which locks nothing, and rows are locked by id.
+    claim: (columns, condition, limit) => sql`SELECT ${columns}
+      FROM (SELECT sort_rank AS found_rank, at AS found_at, id AS found_id FROM ${jobsInOrder} WHERE ${condition}) AS found
+      STRAIGHT_JOIN ${jobsById} ON id = found_id WHERE ${condition}
+      ORDER BY found_rank, found_at, found_id ${limitTo(limit)} FOR UPDATE SKIP LOCKED`,
     byteLength: (column) => sql`LENGTH(${column})`,
     placeIs(comparison, { priority, at, id }) {
       // A comparison of rows would not seek.

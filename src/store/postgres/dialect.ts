@@ -1,13 +1,14 @@
 import type { StoreSettings } from '../contract.js';
 import type { ColumnType, Dialect, InputColumn, InputTable } from '../sql/dialect.js';
 import { join, raw, Sql, sql, type Program, type Value } from '../sql/statement.js';
-import { compareRows, limitTo, ON_CONFLICT, updateFrom } from '../sql/syntax.js';
+import { claimFrom, compareRows, limitTo, ON_CONFLICT, updateFrom } from '../sql/syntax.js';
 import { callExchange, createExchange } from './exchange.js';
 import { createTables, namesOf, NOW } from './schema.js';
 
 const TYPES: Record<ColumnType, Sql> = { text: raw('text'), number: raw('bigint') };
 /** Any number will do; this is "drayq" in ASCII. */
 const MIGRATION_LOCK = 0x6472617971;
+const SKIPPING = raw('FOR UPDATE SKIP LOCKED');
 const SEPARATOR = String.fromCharCode(31);
 const NULL_MARK = String.fromCharCode(30);
 
@@ -25,7 +26,7 @@ export function postgresDialect(settings: StoreSettings): Dialect {
     recordsBy: { name: records, expiry: records },
     maxInputRows: 5000,
     maxQueries: 1000,
-    locks: { update: raw('FOR UPDATE'), skipping: raw('FOR UPDATE SKIP LOCKED'), share: raw('FOR SHARE') },
+    locks: { update: raw('FOR UPDATE'), skipping: SKIPPING, share: raw('FOR SHARE') },
     locksGaps: false,
 
     now: () => now,
@@ -43,6 +44,7 @@ export function postgresDialect(settings: StoreSettings): Dialect {
       return sql`SELECT found.* FROM ${source}, LATERAL (${query(...columns)} OFFSET 0) AS found`;
     },
     limit: limitTo,
+    claim: claimFrom(jobs, limitTo, SKIPPING),
     byteLength: (column) => sql`octet_length(${column})`,
     placeIs: compareRows,
     deleteFrom: (table) => raw(`DELETE FROM ${names[table]}`),

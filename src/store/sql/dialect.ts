@@ -45,6 +45,8 @@ export interface Dialect {
   /** The rows of a query that is run once for each list of arguments. */
   forEach(argumentLists: readonly string[][], query: (...values: Sql[]) => Sql): Sql;
   limit(count: number): Sql;
+  /** Selects and locks the first jobs of the order index that fit, skipping locked ones and locking no others. */
+  claim(columns: Sql, condition: Sql, limit: number): Sql;
   byteLength(column: Sql): Sql;
   /** Compares a job's place in the order index, in a form that seeks. */
   placeIs(comparison: '<' | '>' | '>=', place: Position): Sql;

@@ -25,6 +25,11 @@ export const STATE = Object.fromEntries(
 /** The order index within a queue and state. `sort_rank` is minus the priority while pending, else 0. */
 export const IN_ORDER = raw('ORDER BY sort_rank, at, id');
 
+/** Jobs whose time has come, in a state that is ordered by time alone. */
+export function reached(queue: string, state: Sql, now: Sql | number): Sql {
+  return sql`queue = ${queue} AND state = ${state} AND sort_rank = 0 AND at <= ${now}`;
+}
+
 /** Only these are promoted by one take, so that a flood of due jobs does not stall it. */
 export const MAX_PROMOTED = 10_000;
 

@@ -1,6 +1,7 @@
 // The standard forms, for the dialects that have them.
 import type { Position } from '../jobs.js';
 import type { Dialect } from './dialect.js';
+import { IN_ORDER } from './job-rows.js';
 import { join, raw, sql, type Sql } from './statement.js';
 
 export function compareRows(comparison: string, { priority, at, id }: Position): Sql {
@@ -13,6 +14,11 @@ export function unionOf(enclose: (query: Sql) => Sql): Dialect['forEach'] {
     const queries = argumentLists.map((values) => enclose(query(...values.map((value) => sql`${value}`))));
     return join(queries, ' UNION ALL ');
   };
+}
+
+export function claimFrom(table: Sql, limit: Dialect['limit'], lock: Sql): Dialect['claim'] {
+  return (columns, condition, count) =>
+    sql`SELECT ${columns} FROM ${table} WHERE ${condition} ${IN_ORDER} ${limit(count)} ${lock}`;
 }
 
 export function updateFrom(table: Sql): (source: Sql, assignments: Sql, id: Sql) => Sql {

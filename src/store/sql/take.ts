@@ -4,7 +4,7 @@ import type { RecordRef } from '../records.js';
 import { statementParts, forList } from './batches.js';
 import type { Cursor } from './cursors.js';
 import type { Dialect } from './dialect.js';
-import { IN_ORDER, MAX_PROMOTED, STATE } from './job-rows.js';
+import { IN_ORDER, MAX_PROMOTED, reached, STATE } from './job-rows.js';
 import { nameOf } from './records.js';
 import { join, NOTHING, raw, sql, textOf, textOrNull } from './statement.js';
 import type { Program, Row, Sql } from './statement.js';
@@ -103,7 +103,7 @@ export function* look(dialect: Dialect, take: Take | null, cursor: Cursor | null
     const columns = queues.map((queue, index) => {
       const outranks = queue === cursor?.queue ? sql`AND sort_rank < ${0 - cursor.place.priority}` : NOTHING;
       return sql`${nextTimes(dialect, queue, index)},
-        (SELECT 1 ${takeable(dialect, queue, now)} ${outranks} LIMIT 1) AS ${raw(`pending${index}`)}`;
+        (SELECT 1 FROM ${dialect.jobsBy.order} WHERE ${takeable(queue, now)} ${outranks} LIMIT 1) AS ${raw(`pending${index}`)}`;
     });
     const found = (yield sql`SELECT ${now} AS clock, ${guard} AS guard, ${join(columns)}`)[0]!;
     queues.forEach((queue, index) => {
@@ -130,16 +130,14 @@ function earliest(delayed: unknown, waiting: unknown): number {
   return Math.min(Number(delayed ?? NEVER), Number(waiting ?? NEVER));
 }
 
-function takeable(dialect: Dialect, queue: string, now: Sql | number): Sql {
-  return sql`FROM ${dialect.jobsBy.order} WHERE queue = ${queue} AND state = ${STATE.pending} AND lease_until <= ${now}`;
+function takeable(queue: string, now: Sql | number): Sql {
+  return sql`queue = ${queue} AND state = ${STATE.pending} AND lease_until <= ${now}`;
 }
 
 /** Makes pending the delayed and waiting jobs whose time has come, and gives the time of the next. */
 function* promote(dialect: Dialect, queue: string, now: number): Program<number> {
   for (const state of TIMED_STATES) {
-    const due = yield sql`SELECT id FROM ${dialect.jobsBy.order}
-      WHERE queue = ${queue} AND state = ${state} AND sort_rank = 0 AND at <= ${now}
-      ${IN_ORDER} ${dialect.limit(MAX_PROMOTED)} ${dialect.locks?.skipping ?? NOTHING}`;
+    const due = yield dialect.claim(raw('id'), reached(queue, state, now), MAX_PROMOTED);
     yield* forList(
       dialect,
       due.map(([id]) => textOf(id)),
@@ -164,8 +162,8 @@ function* takeFrom(
     onlyIf && dialect.locks
       ? sql`AND ${guardOf(dialect, onlyIf)} ${onlyIf.value === null ? raw('IS NULL') : sql`= ${onlyIf.value}`}`
       : NOTHING;
-  const rows = yield sql`SELECT ${raw(TAKEN_COLUMNS)} ${takeable(dialect, queue, now)} ${range} ${stillSo}
-    ${IN_ORDER} ${dialect.limit(limit - jobs.length)} ${dialect.locks?.skipping ?? NOTHING}`;
+  const condition = sql`${takeable(queue, now)} ${range} ${stillSo}`;
+  const rows = yield dialect.claim(raw(TAKEN_COLUMNS), condition, limit - jobs.length);
   const ids = rows.map((row) => {
     const job = toTakenJob(row, worker);
     jobs.push(job);

@@ -1,7 +1,7 @@
 import type { Dialect } from '../sql/dialect.js';
 import { STATE_CODES } from '../sql/job-rows.js';
-import { raw, Sql, sql, textOf, type Value } from '../sql/statement.js';
-import { compareRows, ON_CONFLICT, unionOf, updateFrom } from '../sql/syntax.js';
+import { NOTHING, raw, Sql, sql, textOf, type Value } from '../sql/statement.js';
+import { claimFrom, compareRows, ON_CONFLICT, unionOf, updateFrom } from '../sql/syntax.js';
 
 export function sqliteDialect(prefix: string): Dialect {
   const jobs = raw(`${prefix}_jobs`);
@@ -37,8 +37,8 @@ export function sqliteDialect(prefix: string): Dialect {
         ? sql`= ${values[0]!}`
         : sql`IN (SELECT value FROM json_each(${JSON.stringify(values)}))`,
     forEach: unionOf((query) => sql`SELECT * FROM (${query})`),
-    // The planner sees through the sign of a limit, but not through a sum.
-    limit: (count) => sql`LIMIT ${Math.min(count, Number.MAX_SAFE_INTEGER)} + 0`,
+    limit,
+    claim: claimFrom(indexed('order'), limit, NOTHING),
     byteLength: (column) => sql`octet_length(${column})`,
     placeIs: compareRows,
     deleteFrom: (table) => raw(`DELETE FROM ${prefix}_${table}`),
@@ -103,4 +103,9 @@ function firstMigration(prefix: string): string[] {
     `CREATE TABLE IF NOT EXISTS ${prefix}_meta (name TEXT NOT NULL PRIMARY KEY, value TEXT NOT NULL)`,
     `INSERT OR IGNORE INTO ${prefix}_meta VALUES ('version', '0'), ('identity', lower(hex(randomblob(16))))`,
   ];
+}
+
+/** The planner sees through the sign of a limit, but not through a sum. */
+function limit(count: number): Sql {
+  return sql`LIMIT ${Math.min(count, Number.MAX_SAFE_INTEGER)} + 0`;
 }

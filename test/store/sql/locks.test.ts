@@ -1,0 +1,49 @@
+// A take skips locked rows. So a transaction that locks more than it changes makes jobs start out of turn.
+import { describe, expect, test } from 'vitest';
+import { HOUR, ids, job } from '../../../src/store/conformance/trial.js';
+import { mysqlDialect } from '../../../src/store/mysql/dialect.js';
+import { exchange } from '../../../src/store/sql/exchange.js';
+import { runAsync } from '../../../src/store/sql/statement.js';
+import { sweep } from '../../../src/store/sql/sweep.js';
+import { freshStore } from '../../support/stores.ts';
+import { connectTo, sqlKinds, trialOn } from './support.ts';
+
+function taking(queue, limit, place?) {
+  const take = { worker: 'other', queues: [queue], limit, lease: HOUR };
+  const cursor = place ? { queue, place, takenAt: 1, validUntil: Infinity } : null;
+  return (dialect) => exchange(dialect, { done: [], changes: [], take }, cursor, []);
+}
+
+const START = { priority: 0, at: 1, id: 'a' };
+const nothing = () => {};
+const pendingIn = (queue) => (trial) => trial.add(job('0', { queue }));
+const dueAs = (state) => async (trial) =>
+  trial.settle(await trial.start(job('0', { queue: 'p' })), { state, at: 1 });
+
+describe.runIf(sqlKinds.includes('mysql'))(
+  'mysql: the head of queue q is not hidden by an unfinished',
+  () => {
+    test.each([
+      ['sweep with nothing to do', pendingIn('p'), sweep],
+      ['sweep of queue p', dueAs('completed'), sweep],
+      ['take from an empty p', nothing, taking('p', 10)],
+      ['take that empties p', pendingIn('p'), taking('p', 10)],
+      ['take from a cursor in p', pendingIn('p'), taking('p', 10, START)],
+      ['take from a cursor in an empty p', nothing, taking('p', 10, START)],
+      ['take of a delayed job in p', dueAs('delayed'), taking('p', 10)],
+      ['take of a waiting job in p', dueAs('waiting'), taking('p', 10)],
+      ['take of the job before it', pendingIn('q'), taking('q', 1)],
+      ['take of the job before it, from a cursor', pendingIn('q'), taking('q', 1, START)],
+    ])('%s', async (_, prepare, program) => {
+      const address = await freshStore('mysql');
+      const trial = trialOn(address);
+      await prepare(trial);
+      await trial.add(job('a'), job('b'));
+      const query = await connectTo(address);
+      await query('SET TRANSACTION ISOLATION LEVEL READ COMMITTED; START TRANSACTION');
+      await runAsync(program(mysqlDialect(address.prefix)), ({ text, params }) => query(text, params));
+
+      expect(ids(await trial.take())).toEqual(['a', 'b']);
+    });
+  },
+);

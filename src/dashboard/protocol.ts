@@ -12,6 +12,8 @@ export interface Status {
   queues: QueueStatus[];
   /** How old the counts are. Null, with every count 0, until the first count has ended. */
   countedAgo: number | null;
+  /** How long the oldest job in the outbox has waited, where that is known. */
+  outboxWait: number | null;
 }
 
 export interface Timeline {

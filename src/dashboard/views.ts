@@ -1,7 +1,7 @@
 import { readMeta } from '../job/meta.js';
 import { activityOf, addActivity, readActivity, type ActivityByQueue } from '../monitor/activity.js';
 import { liveWorkers, type WorkerInfo } from '../monitor/presence.js';
-import { NO_JOBS, readStatus } from '../monitor/status.js';
+import { NO_JOBS, readOutboxWait, readStatus } from '../monitor/status.js';
 import type { Backend } from '../queue/backend.js';
 import { findStored, Inspector, LISTED_DATA, type Counts } from '../queue/inspector.js';
 import { describeJobs } from '../queue/job-info.js';
@@ -25,6 +25,7 @@ const NOTHING_LISTED: JobList = { jobs: [], next: null, scanned: 0, partial: fal
 export class DashboardViews {
   readonly #backend: Backend;
   readonly #counts: Cached<Counts>;
+  readonly #outboxWait: Cached<number | null>;
   readonly #failures: Cached<Failures>;
   /** By their selection. A SQL store finds running jobs only by walking the pending ones. */
   readonly #running = new Map<string, Cached<JobList>>();
@@ -32,6 +33,8 @@ export class DashboardViews {
   constructor(backend: Backend) {
     this.#backend = backend;
     this.#counts = new Cached(() => new Inspector(backend).counts());
+    // The store's jobs are shown even while the outbox is down.
+    this.#outboxWait = new Cached(() => readOutboxWait(backend).catch(() => null));
     this.#failures = new Cached(() => groupFailures(backend.store));
   }
 
@@ -43,11 +46,16 @@ export class DashboardViews {
 
   async status(): Promise<Status> {
     const { store } = this.#backend;
-    const counted = await this.#counts.get();
+    const [counted, outboxWait] = await Promise.all([this.#counts.get(), this.#outboxWait.get()]);
     const counts =
       counted?.value ?? Object.fromEntries((await queueNames(store)).map((name) => [name, NO_JOBS]));
     const queues = await readStatus(this.#backend, counts);
-    return { store: store.description, queues, countedAgo: counted?.age ?? null };
+    return {
+      store: store.description,
+      queues,
+      countedAgo: counted?.age ?? null,
+      outboxWait: outboxWait?.value ?? null,
+    };
   }
 
   async timeline(minutes: number, queue: string | undefined): Promise<Timeline> {

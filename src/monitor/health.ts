@@ -6,7 +6,8 @@ import { settlesWithin } from '../support/async.js';
 import { DrayqError, messageOf } from '../support/errors.js';
 import type { ActivityByQueue } from './activity.js';
 import { formatMetrics } from './prometheus.js';
-import { readStatus } from './status.js';
+import { sharedCounts } from './shared-counts.js';
+import { readOutboxWait, readStatus } from './status.js';
 
 /** Within a probe's usual timeout of one second. */
 const ANSWER_WITHIN = 900;
@@ -31,15 +32,20 @@ export async function serveHealth(
     );
     return (await settlesWithin(ANSWER_WITHIN, answer)) && answer;
   });
-  const status = shared(() => readStatus(backend).catch(() => undefined));
+  const status = shared(() =>
+    sharedCounts(backend)
+      .then((counts) => readStatus(backend, counts))
+      .catch(() => undefined),
+  );
+  const outboxWait = shared(() => readOutboxWait(backend).catch(() => null));
 
   async function answer(path: string | undefined): Promise<[status: number, body: string]> {
     if (path === '/live') return [200, 'live\n'];
     if (path === '/metrics') {
-      const queues = await status();
+      const [queues, inOutbox] = await Promise.all([status(), outboxWait()]);
       // A store with only the core has no status to give, and is up all the same.
       const isUp = queues !== undefined || (await storeAnswers());
-      return [200, formatMetrics(isUp, queues ?? [], activity)];
+      return [200, formatMetrics(isUp, queues ?? [], inOutbox, activity)];
     }
     if (path !== '/ready') return [404, 'Use /live, /ready or /metrics.\n'];
     if (!isWorking()) return [503, 'not working\n'];

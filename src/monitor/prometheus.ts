@@ -11,6 +11,7 @@ type Sample = [labels: Record<string, string>, value: number];
 export function formatMetrics(
   isUp: boolean,
   queues: readonly QueueStatus[],
+  outboxWait: number | null,
   activity: ActivityByQueue,
 ): string {
   const gauge = (value: (queue: QueueStatus) => number): Sample[] =>
@@ -31,6 +32,12 @@ export function formatMetrics(
       'gauge',
       'How long the oldest due job has waited.',
       gauge(({ oldestDue }) => (oldestDue ?? 0) / 1000),
+    ),
+    metric(
+      'outbox_oldest_seconds',
+      'gauge',
+      'How long the oldest job in the outbox has waited.',
+      outboxWait === null ? [] : [[{}, outboxWait / 1000]],
     ),
     metric(
       'workers',

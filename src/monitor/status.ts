@@ -3,6 +3,7 @@ import { readControl } from '../queue/control.js';
 import { Inspector, type Counts } from '../queue/inspector.js';
 import type { JobState } from '../queue/job-info.js';
 import { oldestDue } from '../queue/listing.js';
+import { OUTBOX_QUEUE } from '../transactions/outbox/rows.js';
 import { liveWorkers } from './presence.js';
 
 export interface QueueStatus extends Record<JobState, number> {
@@ -44,4 +45,11 @@ export async function readStatus(backend: Backend, counted?: Counts): Promise<Qu
       };
     }),
   );
+}
+
+/** Milliseconds that the oldest job in the outbox has waited: 0 if it is empty, null if there is no outbox. */
+export async function readOutboxWait({ outbox }: Backend): Promise<number | null> {
+  if (!outbox) return null;
+  const [oldest] = await outbox.list({ queue: OUTBOX_QUEUE, state: 'pending', limit: 1, maxData: 0 });
+  return oldest ? Math.max(1, (await outbox.read({})).now - oldest.at) : 0;
 }

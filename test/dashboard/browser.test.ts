@@ -5,7 +5,9 @@ import { createDashboard } from 'drayq/dashboard';
 import express from 'express';
 import { chromium, type Browser, type BrowserContextOptions } from 'playwright-core';
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
+import { HOUR, job } from '../../src/store/conformance/trial.js';
 import { MemoryStore } from '../../src/store/memory/memory-store.js';
+import { OUTBOX_QUEUE } from '../../src/transactions/outbox/rows.js';
 import { openQueue, range } from '../support/queues.ts';
 import { openProject } from './project.ts';
 import { credentials, failing, listen } from './support.ts';
@@ -113,6 +115,14 @@ describe.skipIf(!executablePath)('in Chromium', () => {
     await sees('Cancelled 697 jobs.');
     expect((await queue.counts()).default).toMatchObject({ pending: 1, failed: 699 });
     expect(problems).toEqual([]);
+  });
+
+  test('jobs that are stuck in the outbox are pointed out', async () => {
+    const { store, address } = await openQueue('sqlite');
+    await store.add([job('stuck', { queue: OUTBOX_QUEUE, dueAt: Date.now() - HOUR })]);
+    const { queue } = await openQueue('memory', { outbox: address.store, prefix: address.prefix });
+    const { sees } = await visit(await listen(createDashboard(queue, { authorize: () => true })));
+    await sees('Jobs have waited in the outbox for 1h');
   });
 
   test('a search that runs out of time says so, and can go on to the end', async () => {

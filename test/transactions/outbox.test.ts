@@ -3,8 +3,12 @@ import { once } from 'node:events';
 import { join } from 'node:path';
 import { defineJob, unchecked } from 'drayq';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
+import { readSettings } from '../../src/config/settings.ts';
+import { serveHealth } from '../../src/monitor/health.ts';
+import { Backend } from '../../src/queue/backend.ts';
 import { MemoryStore } from '../../src/store/memory/memory-store.ts';
 import { Relay } from '../../src/transactions/outbox/relay.ts';
+import { drayq, project } from '../support/processes.ts';
 import { freePort } from '../support/servers.ts';
 import { freshStore, leftovers, openTestStore, storeKinds } from '../support/stores.ts';
 import { drivers } from './libraries.ts';
@@ -44,6 +48,26 @@ describe.each(drivers)('an outbox on $kind', (library) => {
     await queue.work({ stopWhenEmpty: true });
     expect(ran).toEqual([1, 2, 3]);
     expect(await leftovers({ store: outbox, prefix })).toEqual([]);
+  });
+
+  test('jobs that wait in it show in the status and the metrics, until they are moved', async () => {
+    const { commit, address, outbox, store } = await withOutbox();
+    const config = { outbox: address.store, prefix: address.prefix };
+    const folder = project({ 'drayq.config.js': `export default ${JSON.stringify(config)};` });
+    const backend = new Backend(readSettings({ ...config, store }));
+    onTestFinished(() => backend.close());
+    const port = await serveHealth({ backend, activity: new Map(), isWorking: () => true }, 0, '127.0.0.1');
+    const waited = async () => {
+      const metrics = await (await fetch(`http://127.0.0.1:${port}/metrics`)).text();
+      return Number(/^drayq_outbox_oldest_seconds (.+)/m.exec(metrics)![1]);
+    };
+
+    await commit((tx) => tx.push(note, 1));
+    expect((await drayq(folder, ['status'])).stdout).toMatch(/^Jobs wait in the outbox.*the oldest for \d/);
+    expect(await waited()).toBeGreaterThan(0);
+    await new Relay(outbox, store).moveBatch();
+    expect((await drayq(folder, ['status'])).stdout).toBe('No jobs and no workers.\n');
+    expect(await waited()).toBe(0);
   });
 
   test.runIf(library.kind !== 'sqlite')('takes pushes while the store is down', async () => {

@@ -1,5 +1,5 @@
 import type { Command } from 'commander';
-import { readStatus } from '../../monitor/status.js';
+import { readOutboxWait, readStatus, type QueueStatus } from '../../monitor/status.js';
 import { JOB_STATES } from '../../queue/job-info.js';
 import { formatDuration } from '../../support/duration.js';
 import { print, printJson, printTable } from '../output.js';
@@ -14,19 +14,26 @@ export function addStatus(program: Command): void {
       withQueue(async ({ backend }, { json }: JsonOption) => {
         const queues = await readStatus(backend);
         if (json) return printJson(Object.fromEntries(queues.map(({ queue, ...status }) => [queue, status])));
-        if (queues.length === 0) return print('No jobs and no workers.');
-        printTable(
-          ['QUEUE', ...JOB_STATES.map((state) => state.toUpperCase()), 'OLDEST DUE', 'WORKERS', ''],
-          queues.map((status) => [
-            status.queue,
-            ...JOB_STATES.map((state) => status[state]),
-            status.oldestDue === null ? '-' : formatDuration(status.oldestDue),
-            status.workers,
-            [status.paused && 'paused', status.unserved && 'has jobs and no worker']
-              .filter(Boolean)
-              .join(', '),
-          ]),
-        );
+        if (queues.length > 0) printQueues(queues);
+        const outboxWait = await readOutboxWait(backend);
+        if (outboxWait)
+          print(
+            `Jobs wait in the outbox for a worker to move them, the oldest for ${formatDuration(outboxWait)}.`,
+          );
+        else if (queues.length === 0) print('No jobs and no workers.');
       }),
     );
+}
+
+function printQueues(queues: readonly QueueStatus[]): void {
+  printTable(
+    ['QUEUE', ...JOB_STATES.map((state) => state.toUpperCase()), 'OLDEST DUE', 'WORKERS', ''],
+    queues.map((status) => [
+      status.queue,
+      ...JOB_STATES.map((state) => status[state]),
+      status.oldestDue === null ? '-' : formatDuration(status.oldestDue),
+      status.workers,
+      [status.paused && 'paused', status.unserved && 'has jobs and no worker'].filter(Boolean).join(', '),
+    ]),
+  );
 }

@@ -18,6 +18,8 @@ const SPANS = new Map([
   ['24h', 1440],
 ]);
 const TOP_FAILURES = 3;
+/** Workers move jobs on well within this. */
+const USUAL_OUTBOX_WAIT = 5000;
 
 export function Overview({ params: { queue, span = '1h' }, status: live }: PageProps): VNode {
   const timeline = useLive('timeline', { minutes: SPANS.get(span) ?? 60, queue });
@@ -44,6 +46,7 @@ export function Overview({ params: { queue, span = '1h' }, status: live }: PageP
         {(status) => (
           <>
             <Unserved status={status} queue={queue} />
+            <StuckOutbox wait={status.outboxWait ?? 0} />
             <Totals status={status} queue={queue} />
             {!live.error && <Loaded live={timeline}>{(value) => <ActivityCharts timeline={value} />}</Loaded>}
             <Card
@@ -90,6 +93,18 @@ function Unserved({ status, queue }: Scope): VNode | null {
         No worker takes jobs from <QueueLinks names={rows.map((row) => row.queue)} />, so{' '}
         {plural(jobs, 'job')} will not run. Start one with <code>drayq work</code>, and check that a
         supervisor names the queue.
+      </span>
+    </Notice>
+  );
+}
+
+function StuckOutbox({ wait }: { wait: number }): VNode | null {
+  if (wait <= USUAL_OUTBOX_WAIT) return null;
+  return (
+    <Notice tone="warn">
+      <span>
+        Jobs have waited in the outbox for {age(wait)}, and are not counted here. Workers move them to the
+        store, or log why they cannot.
       </span>
     </Notice>
   );

@@ -1,6 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { Command } from 'commander';
 import { DrayqError, messageOf } from '../support/errors.js';
+import { outliveOutput } from '../support/streams.js';
 import { printable } from '../support/text.js';
 import { addCheck } from './commands/check.js';
 import { addDashboard } from './commands/dashboard.js';
@@ -16,8 +17,7 @@ import { addWork } from './commands/work.js';
 import { exit } from './output.js';
 
 export async function main(argv: readonly string[]): Promise<void> {
-  // A reader such as `head` may leave early, and a log collector may restart under a worker.
-  process.stdout.on('error', () => {});
+  outliveOutput();
   const { version } = JSON.parse(readFileSync(new URL('../../package.json', import.meta.url), 'utf8')) as {
     version: string;
   };

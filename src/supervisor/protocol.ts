@@ -18,6 +18,8 @@ export interface Loaded {
 export type ToParent =
   | ({ type: 'loaded' } & Loaded)
   | { type: 'failed'; message: string }
+  /** It is exiting on an uncaught error. */
+  | { type: 'crashed'; message: string }
   /** It stops of its own accord, and wants a successor. */
   | { type: 'leaving'; why: string }
   | { type: 'activity'; activity: [string, Activity][] };

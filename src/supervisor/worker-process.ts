@@ -108,6 +108,12 @@ export class WorkerProcess {
     this.#child.on('message', (message: ToParent) => {
       if (message.type === 'loaded') onLoaded(message);
       else if (message.type === 'failed') loaded.reject(new DrayqError(message.message));
+      else if (message.type === 'crashed')
+        this.#whyLost ??= () =>
+          failure(
+            'worker-died',
+            `The worker ended on an uncaught error while it ran the job: ${message.message}`,
+          );
       else if (message.type === 'leaving') leaving.resolve(message.why);
       else if (message.type === 'activity') addActivity(family.activity, message.activity);
     });

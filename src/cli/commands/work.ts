@@ -80,10 +80,11 @@ async function workAsParent(command: Command, selection: Selection, options: Opt
 }
 
 async function workAlone(command: Command, selection: Selection, options: Options): Promise<void> {
-  const [{ startRuntime, unservedBy }, { Shift }, { finishProcess }] = await Promise.all([
+  const [{ startRuntime, unservedBy }, { Shift }, { finishProcess }, { exitOnCrash }] = await Promise.all([
     import('../../worker/work.js'),
     import('../../worker/shift.js'),
     import('../../worker/finish-process.js'),
+    import('../../worker/crash.js'),
   ]);
   const queue = await openQueue(command);
   const groups = selectGroups(queue.backend.settings, selection).map((group) => ({
@@ -96,6 +97,7 @@ async function workAlone(command: Command, selection: Selection, options: Option
   let wasSignalled = (): boolean => false;
   await serveHealthIfAsked({ backend: queue.backend, activity, isWorking: () => !wasSignalled() }, options);
 
+  exitOnCrash();
   const shift = new Shift(runtime, groups, { stopWhenEmpty: options.stopWhenEmpty, endsProcess: true });
   wasSignalled = onStopSignals(runtime.log, shift);
   // With no parent there is nothing to reload, and whatever restarts this process brings the new code.

@@ -4,6 +4,8 @@ import { loadProject } from '../../config/load.js';
 import { Backend } from '../../queue/backend.js';
 import { StoreQueue } from '../../queue/queue.js';
 import { messageOf } from '../../support/errors.js';
+import { outliveOutput } from '../../support/streams.js';
+import { exitOnCrash } from '../../worker/crash.js';
 import { finishProcess } from '../../worker/finish-process.js';
 import type { Runtime } from '../../worker/runtime.js';
 import { Shift } from '../../worker/shift.js';
@@ -23,6 +25,7 @@ export function serveParent(): void {
   const finish = (): void => void finishProcess(runtime, process.connected ? [] : (shift?.workers ?? []));
   const end = (how: 'retire' | 'stop' | 'hurry'): void => (shift ? shift[how]() : finish());
 
+  outliveOutput();
   process.on('message', (message: ToChild) => {
     if (message.type === 'load') {
       load(message).then(
@@ -30,6 +33,7 @@ export function serveParent(): void {
         (error: unknown) => send({ type: 'failed', message: messageOf(error) }, () => process.exit(1)),
       );
     } else if (message.type === 'work') {
+      exitOnCrash(({ message }) => send({ type: 'crashed', message }));
       shift = startShift(runtime!, message.id, message.group, parent);
       void shift.ended.then(finish);
     } else {

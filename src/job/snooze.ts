@@ -1,5 +1,6 @@
 import { when, type Duration, type When } from '../support/duration.js';
 import { boolean, object } from '../support/options.js';
+import { PermanentError } from './errors.js';
 
 const SNOOZE: unique symbol = Symbol.for('drayq.snooze');
 
@@ -19,4 +20,11 @@ export function snooze(wait: Duration | Date, options: { rateLimit?: boolean } =
 
 export function isSnooze(value: unknown): value is Snooze {
   return typeof value === 'object' && value !== null && SNOOZE in value;
+}
+
+/** Completing such a job would drop the work that it meant to put off. */
+export function unreturnedSnooze(job: string): PermanentError {
+  return new PermanentError(
+    `${job}: snooze was called, but the handler did not return its result. Write "return snooze(…)", outside any step.`,
+  );
 }

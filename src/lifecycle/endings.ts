@@ -21,35 +21,25 @@ export function withFailure(meta: JobMeta, failed: FailedTry): JobMeta {
 }
 
 /** What is still worth knowing about a job that has ended. */
+const LASTING = [
+  'keeps',
+  'hasOnFailed',
+  'isOrdered',
+  'key',
+  'expiresIn',
+  'revivals',
+  'firstDueAt',
+  'failures',
+  'parent',
+  'givenUp',
+  'hasSteps',
+  'trace',
+] as const satisfies (keyof JobMeta)[];
+
 function lasting(meta: JobMeta): JobMeta {
-  const {
-    keeps,
-    hasOnFailed,
-    isOrdered,
-    key,
-    expiresIn,
-    revivals,
-    firstDueAt,
-    failures,
-    parent,
-    givenUp,
-    hasSteps,
-    trace,
-  } = meta;
-  return {
-    keeps,
-    hasOnFailed,
-    isOrdered,
-    key,
-    expiresIn,
-    revivals,
-    firstDueAt,
-    failures,
-    parent,
-    givenUp,
-    hasSteps,
-    trace,
-  };
+  const kept: Record<string, unknown> = {};
+  for (const field of LASTING) if (meta[field] !== undefined) kept[field] = meta[field];
+  return kept;
 }
 
 export interface Completion {

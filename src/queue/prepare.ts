@@ -95,6 +95,7 @@ function builderFor(
   if (priority !== 0 && concurrency?.ordered) throw new DrayqError(`${name}: ${ORDERED_PRIORITY}`);
   const dueAt = push.when?.dueAt ?? null;
   const delay = Math.max(push.when?.delay ?? 0, dueAt === null ? (debounce?.wait ?? 0) : 0);
+  const hasOwnTime = dueAt !== null || (push.when?.delay ?? 0) > 0;
   const expiresIn = spec.expires ?? null;
   // A job that is not due joins its lane when it falls due, unless its place there is its order.
   const parks = concurrency?.ordered || (dueAt === null && delay === 0);
@@ -114,7 +115,7 @@ function builderFor(
   const sharedMeta = meta ? writeMeta(meta) : null;
 
   return (data, index) => {
-    const key = uniqueKey(spec, data);
+    const key = uniqueKey(spec, data, hasOwnTime);
     const limits = isLimited(spec) ? limitsOf(spec, data.output, queue) : undefined;
     const rule = parks ? (limits?.concurrency ?? limits?.rate) : undefined;
     return {
@@ -134,13 +135,15 @@ function builderFor(
   };
 }
 
-function uniqueKey(spec: JobSpec, { input, output }: CheckedData): UniqueKey | null {
+function uniqueKey(spec: JobSpec, { input, output }: CheckedData, hasOwnTime: boolean): UniqueKey | null {
   const { unique, debounce } = spec;
   if (!unique && !debounce) return null;
   // Debouncing keeps the latest data, so without a key all pushes of the job are one.
   if (debounce) {
     const name = digest('debounce', spec.name, keyOf(spec, 'debounce', output) ?? '');
-    return { name, untilTaken: true, replaceWithin: debounce.maxWait ?? LONGEST_DURATION };
+    // Bringing a push of `later` forward would start it before it is due.
+    const maxWait = hasOwnTime ? undefined : debounce.maxWait;
+    return { name, untilTaken: true, replaceWithin: maxWait ?? LONGEST_DURATION };
   }
   const name = digest('unique', spec.name, keyOf(spec, 'unique', output) ?? canonicalJson(input ?? {}));
   return { name, untilTaken: unique?.until === 'started' };

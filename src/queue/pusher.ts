@@ -1,4 +1,5 @@
 import type { Pusher, PushOptions } from '../job/context.js';
+import { isJob } from '../job/define-job.js';
 import type { Job } from '../job/definition.js';
 import { andThen, isPromise, type MaybePromise } from '../support/async.js';
 import { when, type Duration } from '../support/duration.js';
@@ -36,6 +37,8 @@ export class JobPusher implements Pusher {
 
   later(wait: Duration | Date, job: Job, ...[data, options]: [unknown?, PushOptions?]): Promise<string> {
     return this.#send(() => {
+      if (isJob(wait))
+        throw new DrayqError("later: the delay comes before the job, as in later('5m', job, data).");
       const push = { queue: this.#queue, options, when: when(wait, `${job?.name}: the delay`) };
       return prepare(this.#settings, job, data, push);
     }, this.#writeOne);

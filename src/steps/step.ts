@@ -3,6 +3,7 @@ import { job as readJob } from '../job/define-job.js';
 import type { Job } from '../job/definition.js';
 import { JobFailedError } from '../job/errors.js';
 import { toPlainJson } from '../job/plain-json.js';
+import { isSnooze } from '../job/snooze.js';
 import { itemsOf, prepareMany, withNotices, type PushSettings } from '../queue/prepare.js';
 import { when, type When } from '../support/duration.js';
 import { idInSeries, newId } from '../support/ids.js';
@@ -85,6 +86,11 @@ export function createStep(host: StepHost, replay: Replay, settings: PushSetting
       replay.enter(name, 'run', async ({ where, kept, keep }) => {
         if (kept) return kept.value as Result;
         const result = await replay.work(name, work);
+        // Kept as the step's result, it would have the next pass skip the work.
+        if (isSnooze(result))
+          throw new StepMistake(
+            `${where} returned a snooze. Return that from the handler, outside any step.`,
+          );
         const value =
           result === undefined
             ? undefined

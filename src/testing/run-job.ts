@@ -3,7 +3,7 @@ import { checkData, parseData } from '../job/data.js';
 import { job as readJob } from '../job/define-job.js';
 import type { Job } from '../job/definition.js';
 import { toPlainJson } from '../job/plain-json.js';
-import { snooze } from '../job/snooze.js';
+import { isSnooze, snooze, unreturnedSnooze } from '../job/snooze.js';
 import { DrayqError } from '../support/errors.js';
 import { newId } from '../support/ids.js';
 import { show } from '../support/text.js';
@@ -28,6 +28,7 @@ export async function runJob<Input, Result>(
   const { text } = await checkData(spec.data, data, Infinity, `${name}: data`);
   // Through JSON, as in a worker, so that the handler does not share objects with the test.
   const { value } = (await spec.data['~standard'].validate(parseData(text))) as { value: unknown };
+  let hasCalledSnooze = false;
   const context: JobContext = {
     job: { id: newId(), name, queue: spec.queue ?? 'default', attempt, dueAt: new Date() },
     signal: new AbortController().signal,
@@ -36,10 +37,15 @@ export async function runJob<Input, Result>(
     queue: createTestQueue(),
     progress: async () => {},
     step: stepsWithoutQueue(name),
-    snooze,
+    snooze(wait, options) {
+      hasCalledSnooze = true;
+      return snooze(wait, options);
+    },
     ...parts,
   };
-  return (await handle(value, context)) as Result;
+  const result = await handle(value, context);
+  if (hasCalledSnooze && !isSnooze(result)) throw unreturnedSnooze(name);
+  return result as Result;
 }
 
 function stepsWithoutQueue(job: string): Step {

@@ -1,4 +1,4 @@
-import type { Middleware, Services } from '../job/context.js';
+import type { Services } from '../job/context.js';
 import { TimedOutError } from '../job/errors.js';
 import { isSnooze } from '../job/snooze.js';
 import { isTracing, traceTry } from '../monitor/tracing.js';
@@ -36,13 +36,13 @@ export function attempt(run: Run, runtime: Runtime, ended: Ended, timedOut: Set<
   const reject = (error: unknown): void => end(true, error);
 
   const context = new Context(run, runtime, runtime.services);
-  const { middleware } = runtime.backend.settings;
   if (isTracing())
-    traceTry(context.job, run.meta.trace, () => throughMiddleware(run, context, middleware)).then(
+    traceTry(context.job, run.meta.trace, () => throughMiddleware(run, context, runtime)).then(
       resolve,
       reject,
     );
-  else if (middleware.length > 0) throughMiddleware(run, context, middleware).then(resolve, reject);
+  else if (runtime.backend.settings.middleware.length > 0)
+    throughMiddleware(run, context, runtime).then(resolve, reject);
   else callHandler(run, context, resolve, reject);
 }
 
@@ -67,8 +67,9 @@ function callHandler(run: Run, context: Context, resolve: Run['resolve'], reject
 async function throughMiddleware(
   run: Run,
   context: Context,
-  middleware: readonly Middleware[],
+  { backend, outage, log }: Runtime,
 ): Promise<unknown> {
+  const { middleware } = backend.settings;
   let handled: Promise<unknown> | undefined;
   let isHandled = false;
   const call = async (index: number, services: Services): Promise<unknown> => {
@@ -99,6 +100,10 @@ async function throughMiddleware(
     await handled?.catch(() => {});
   }
   if (isSnooze(returned)) return returned;
+  if (!handled && !run.hasCalledSnooze)
+    outage.rarely(`skipped ${run.job.name}`, () =>
+      log.warn(run.logFields, 'A middleware did not call next(), so the job completes without running.'),
+    );
   // An error that a middleware has seen and not passed on is dealt with.
   return wasAwaited ? handled!.catch(() => undefined) : handled;
 }

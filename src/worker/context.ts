@@ -59,7 +59,11 @@ export class Context implements JobContext {
   }
 
   get snooze(): JobContext['snooze'] {
-    return snooze;
+    return (wait, options) => {
+      const result = snooze(wait, options);
+      this.#run.hasCalledSnooze = true;
+      return result;
+    };
   }
 }
 

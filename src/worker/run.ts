@@ -26,6 +26,7 @@ export class Run {
   /** Another worker or a cancel has taken it away. */
   isLost = false;
   abortedBy: AbortCause | undefined;
+  hasCalledSnooze = false;
   /** Writes of the handler's that its outcome has to wait for. */
   writes: Promise<void> | undefined;
   /** Once the handler has asked for steps. */

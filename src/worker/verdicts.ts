@@ -3,7 +3,7 @@ import { failure, toJobError } from '../job/failure.js';
 import type { JobMeta } from '../job/meta.js';
 import { toPlainJson } from '../job/plain-json.js';
 import { pauseAfterAttempt } from '../job/retry.js';
-import { isSnooze, type Snooze } from '../job/snooze.js';
+import { isSnooze, unreturnedSnooze, type Snooze } from '../job/snooze.js';
 import { completed, failed, withFailure } from '../lifecycle/endings.js';
 import type { Patch, Transition } from '../lifecycle/transition.js';
 import { activityOf } from '../monitor/activity.js';
@@ -14,6 +14,12 @@ import { messageOf } from '../support/errors.js';
 import { WORKER_DEFAULTS } from '../config/settings.js';
 import type { Run } from './run.js';
 import type { Runtime } from './runtime.js';
+
+const RETURNED_AFTER_ABORT =
+  'The handler returned after its signal had aborted, which counts as done. To leave work unfinished, call signal.throwIfAborted().';
+
+/** After this many deaths in a row a job waits out its backoff, or it could keep its queue from ever moving. */
+const DEATHS_WITHOUT_PAUSE = 5;
 
 /** What the worker puts in place of a handler's result when its steps have paused. */
 export class Pause {
@@ -36,7 +42,9 @@ export class Verdicts {
   returned(run: Run, result: unknown): Transition | null {
     if (result instanceof Pause) return this.#paused(run, result.waits);
     if (isSnooze(result)) return this.#snoozed(run, result);
+    if (run.hasCalledSnooze) return this.threw(run, unreturnedSnooze(run.job.name));
     if (run.abortedBy === 'interrupted' && run.mayBeCutShort) return this.threw(run, run.abortReason);
+    if (run.mayBeCutShort) this.#runtime.log.warn(run.logFields, RETURNED_AFTER_ABORT);
 
     const { job, meta, limits } = run;
     const { clock, backend } = this.#runtime;
@@ -80,7 +88,7 @@ export class Verdicts {
     if (attempt >= tries || thrown instanceof PermanentError) return this.giveUp(run, meta, attempt, thrown);
 
     // The job itself has not failed, so it keeps its place at the head of the queue.
-    const isBlameless = how.reason === 'worker-died' || how.reason === 'interrupted';
+    const isBlameless = how.reason === 'interrupted' || (how.reason === 'worker-died' && !keepsDying(meta));
     const pause = isBlameless ? 0 : this.#pauseAfter(run, attempt, thrown);
     if (retryFor !== undefined && now + pause > firstStart + retryFor)
       return this.giveUp(run, meta, attempt, thrown);
@@ -215,4 +223,9 @@ export class Verdicts {
       error: thrown ?? Object.assign(new Error(error.message), error),
     };
   }
+}
+
+function keepsDying({ failures = [] }: JobMeta): boolean {
+  const last = failures.slice(-DEATHS_WITHOUT_PAUSE);
+  return last.filter(({ reason }) => reason === 'worker-died').length === DEATHS_WITHOUT_PAUSE;
 }

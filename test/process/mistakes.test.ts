@@ -1,0 +1,75 @@
+import { spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { join } from 'node:path';
+import { createQueue, defineJob, unchecked } from 'drayq';
+import { expect, onTestFinished, test } from 'vitest';
+import { CLI, project, startNode } from '../support/processes.ts';
+
+const CONFIG = `
+import { defineJob, unchecked } from 'drayq';
+const handlers = {
+  talk: (_, { log }) => new Promise((resolve) => (log.info('out'), process.stderr.write('err', () => setImmediate(resolve)))),
+  float: (data) => new Promise(() => void Promise.reject(Object.assign(new Error('Refused.'), { config: data }))),
+  exit: () => process.exit(3),
+  pass() {},
+};
+export default {
+  jobs: Object.entries(handlers).map(([name, handle]) => defineJob({ name, data: unchecked(), handle, keep: '1h' })),
+  ...JSON.parse(process.env.SETTINGS),
+};`;
+
+function open(settings: object, setUp = '') {
+  const cwd = project({ 'drayq.config.js': `${CONFIG}\n${setUp}` });
+  const queue = createQueue({ store: `sqlite:${join(cwd, '.drayq/jobs.db')}` });
+  onTestFinished(() => queue.close());
+  const env = { SETTINGS: JSON.stringify(settings) };
+  return {
+    cwd,
+    env,
+    push: (name) => queue.push(defineJob({ name, data: unchecked() }), { token: 'SECRET' }),
+    work: (...args) => startNode([CLI, 'work', ...args], { cwd, env }),
+    becomes: (id, fields) => expect.poll(() => queue.find(id), { timeout: 50_000 }).toMatchObject(fields),
+  };
+}
+
+test('jobs go on when nobody reads the output any more', async () => {
+  const { cwd, env, push, becomes } = open({ tries: 1 });
+  const parent = spawn(process.execPath, [CLI, 'work'], { cwd, env: { ...process.env, ...env } });
+  const exited = once(parent, 'exit');
+  onTestFinished(async () => void (parent.kill(), await exited));
+  await once(parent.stdout, 'data');
+  parent.stdout.destroy();
+  parent.stderr.destroy();
+  for (const id of [await push('talk'), await push('talk')]) await becomes(id, { state: 'completed' });
+});
+
+test('an uncaught rejection is named as the cause of death, without its properties', async () => {
+  const { push, work, becomes } = open({ tries: 1 });
+  const { output } = work();
+  await becomes(await push('float'), {
+    reason: 'worker-died',
+    error: { message: expect.stringMatching(/uncaught error.*Refused\./) },
+  });
+  expect(output.stderr).toMatch(/uncaught Error: Refused\.\n +at /);
+  expect(output.stdout + output.stderr).not.toContain('SECRET');
+});
+
+test('without a parent it ends the process too, unless the application listens for it', async () => {
+  const alone = open({});
+  await alone.push('float');
+  const { code, stderr } = await alone.work('--single').ended;
+  expect([code, stderr.includes('Refused.'), stderr.includes('SECRET')]).toEqual([1, true, false]);
+
+  const listening = open({ concurrency: 2 }, `process.on('uncaughtException', () => console.log('Heard.'));`);
+  await listening.push('float');
+  await listening.work('--single').prints('Heard.');
+  await listening.becomes(await listening.push('pass'), { state: 'completed' });
+});
+
+test('a job that keeps killing its worker waits out its backoff, and lets its queue move', async () => {
+  const { push, work, becomes } = open({ tries: 'unlimited', backoff: '1h' });
+  const [poison, behind] = [await push('exit'), await push('pass')];
+  work();
+  await becomes(behind, { state: 'completed' });
+  await becomes(poison, { state: 'delayed', attempts: 5 });
+});

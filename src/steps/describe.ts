@@ -1,6 +1,7 @@
+import { readMeta } from '../job/meta.js';
 import type { Store } from '../store/contract.js';
 import { idInSeries } from '../support/ids.js';
-import { hasChildren, isFailure, Journal, type StepState } from './records.js';
+import { hasChildren, isFailure, Journal, pagesTold, type StepState } from './records.js';
 
 const CHILDREN_SHOWN = 20;
 
@@ -25,7 +26,10 @@ export interface StepInfo {
 
 export async function describeSteps(store: Store, id: string): Promise<StepInfo[]> {
   if (!store.capabilities.includes('records')) return [];
-  const journal = new Journal(id, (await store.read({ groups: [id] })).groups[0]!);
+  const { jobs, groups } = await store.read({ jobs: [id], groups: [id] });
+  if (!jobs[0]) return [];
+  const { revivals = 0 } = readMeta(jobs[0]);
+  const journal = new Journal(id, groups[0]!);
   return journal.steps().map((step) => {
     const info = { name: step.name, kind: step.kind, done: step.done === true };
     if (!hasChildren(step)) {
@@ -51,7 +55,7 @@ export async function describeSteps(store: Store, id: string): Promise<StepInfo[
     const { open } = journal.tally(step.name);
     return {
       ...info,
-      done: open === 0 || journal.pagesTold(step) !== undefined,
+      done: open === 0 || pagesTold(step, revivals) !== undefined,
       children: { job: step.job, total: step.count, open, failed: indexes.failed.length, some },
     };
   });

@@ -3,7 +3,7 @@ import type { Draft, Reading } from '../lifecycle/draft.js';
 import type { Ending, Transition } from '../lifecycle/transition.js';
 import type { StoredJob } from '../store/jobs.js';
 import { indexInSeries } from '../support/ids.js';
-import { closedRecord, endingsRecord, lifeRecord, tallyRecord, type Tally } from './records.js';
+import { closedRecord, endingsRecord, tallyRecord, type Tally } from './records.js';
 
 const PAGE_LENGTH = 256 * 1024;
 
@@ -39,9 +39,6 @@ export function planFanIn(transitions: readonly Transition[], reading: Reading):
   );
 
   return (draft) => {
-    for (const { job, meta, set, reopens } of transitions)
-      if (reopens && meta.hasSteps)
-        draft.write({ ...lifeRecord(job.id), value: String(set?.meta?.revivals) });
     for (const [index, { id, step, children, stored }] of reads.entries()) {
       const expect = stored();
       if (expect === null) continue;

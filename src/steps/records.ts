@@ -16,8 +16,8 @@ export type StepState = {
       job: string;
       /** The children's ids are this series. */ series: string;
       count: number;
-      /** What the handler was told: this many pages of endings, in this life of the job. */
-      told?: { pages: number; life: string | null };
+      /** What the handler was told: this many pages of endings, after this many revivals of the job. */
+      told?: { pages: number; revivals: number };
     }
 );
 
@@ -44,8 +44,6 @@ export const signalRecord = (job: string, step: string): RecordRef => ({ group: 
 export const tallyRecord = (job: string, step: string): RecordRef => ({ group: job, key: `tally:${step}` });
 /** Changes only when the last open child ends, so a parent can pause while the others are ending. */
 export const closedRecord = (job: string, step: string): RecordRef => ({ group: job, key: `closed:${step}` });
-/** Changes each time that the job comes back from the failed list. */
-export const lifeRecord = (job: string): RecordRef => ({ group: job, key: 'life' });
 export const endingsRecord = (job: string, step: string, page: number): RecordRef => ({
   group: job,
   key: `endings:${step}:${page}`,
@@ -82,15 +80,6 @@ export class Journal {
     return this.#parse(tallyRecord(this.#job, stepKey(name))) ?? { open: 0, pages: 0 };
   }
 
-  get life(): string | null {
-    return this.raw(lifeRecord(this.#job));
-  }
-
-  /** A child that is retried by itself must not change the path that its parent has already taken. */
-  pagesTold({ told }: ChildrenState): number | undefined {
-    return told?.life === this.life ? told.pages : undefined;
-  }
-
   /** By the children's order; undefined for one that has never ended. */
   endings({ name, count }: ChildrenState, pages = this.tally(name).pages): (ChildEnding | undefined)[] {
     const endings = new Array<ChildEnding | undefined>(count).fill(undefined);
@@ -110,6 +99,11 @@ export class Journal {
 
 export function hasChildren(step: StepState): step is ChildrenState {
   return 'series' in step;
+}
+
+/** A child that is retried by itself must not change the path that its parent has already taken. */
+export function pagesTold({ told }: ChildrenState, revivals: number): number | undefined {
+  return told?.revivals === revivals ? told.pages : undefined;
 }
 
 export function isFailure(ending: ChildEnding | undefined): ending is Failure {

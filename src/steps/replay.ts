@@ -20,6 +20,8 @@ export interface Wait {
 export interface StepHost {
   readonly jobId: string;
   readonly jobName: string;
+  /** How often the job has come back from the failed list. */
+  readonly revivals: number;
   /** Why no further step may start, once the try has been aborted. */
   whyAborted(): { reason: Error; isShutdown: boolean } | undefined;
   /** Throws if work that has just returned may have been cut short. */

@@ -11,6 +11,7 @@ import { object } from '../support/options.js';
 import {
   closedRecord,
   isFailure,
+  pagesTold,
   signalRecord,
   tallyRecord,
   type ChildrenState,
@@ -66,13 +67,13 @@ export function createStep(host: StepHost, replay: Replay, settings: PushSetting
     return replay.enter(name, kind, async (scope) => {
       const { key, where, journal, kept, keep } = scope as StepScope<ChildrenState>;
       const step = kept ?? (await pushChildren(scope as StepScope<ChildrenState>, job, items, options));
-      const told = journal.pagesTold(step);
+      const told = pagesTold(step, host.revivals);
       const { open, pages } = kept ? journal.tally(name) : { open: step.count, pages: 0 };
       if (told === undefined && open > 0) {
         const closed = closedRecord(host.jobId, key);
         return new Paused({ step: key, until: null, unchanged: { ...closed, expect: journal.raw(closed) } });
       }
-      if (told === undefined) await keep({ ...step, done: true, told: { pages, life: journal.life } });
+      if (told === undefined) await keep({ ...step, done: true, told: { pages, revivals: host.revivals } });
       return journal.endings(step, told).map((ending, index): Settled<Result> => {
         if (!isFailure(ending)) return { status: 'fulfilled', value: ending?.value as Result };
         const id = idInSeries(step.series, index);

@@ -73,6 +73,7 @@ function stepHostOf(run: Run, { store, clock, outage }: Runtime): StepHost {
   return {
     jobId: job.id,
     jobName: job.name,
+    revivals: run.meta.revivals ?? 0,
     whyAborted: () =>
       run.abortReason && { reason: run.abortReason, isShutdown: run.abortedBy === 'interrupted' },
     checkFinished() {

@@ -16,7 +16,12 @@ const served = (fetch) => createAdaptorServer({ fetch, overrideGlobalObjects: fa
 const mountings = {
   'node:http': (dashboard) => dashboard,
   Express: (dashboard) => express().use(express.json()).use(PATH, dashboard),
-  Fastify: async (dashboard) => (await fastify().all(PATH, dashboard).ready()).server,
+  Fastify: async (dashboard) =>
+    (
+      await fastify()
+        .register(async (jobs) => jobs.all('/', dashboard), { prefix: PATH })
+        .ready()
+    ).server,
   Hono: (dashboard) => served(new Hono().mount(PATH, dashboard).fetch),
   // A route handler gets a subclass of Request, and a context.
   'Next.js': (dashboard) =>
@@ -35,6 +40,7 @@ test.each(Object.keys(mountings))('mounts in %s', async (name) => {
   const get = (query: string) => fetch(origin + PATH + query, { headers: signedIn });
 
   expect((await fetch(origin + PATH)).status).toBe(401);
+  expect([(await get('/')).status, (await get('/?route=script')).status]).toEqual([200, 200]);
   const page = await (await get('')).text();
   const script = await get(/src="(.*?)"/.exec(page)![1].replace('&amp;', '&'));
   expect(script.headers.get('content-type')).toContain('javascript');

@@ -68,7 +68,7 @@ test.each(['esm', 'cjs'] as const)(
     });
     expect(
       Object.keys(metafile.inputs).filter((path) =>
-        /node_modules\/(pg|mysql2|ioredis|better-sqlite3)\//.test(path),
+        /node_modules\/(pg|mysql2|ioredis|better-sqlite3|jiti)\//.test(path),
       ),
     ).toEqual([]);
     expect(await startNode([outfile], { cwd }).ended).toEqual({ code: 0, stdout: 'pending\n', stderr: '' });

@@ -2,6 +2,7 @@ import { existsSync, readFileSync, statSync } from 'node:fs';
 import { dirname, isAbsolute, join, resolve } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { DrayqError } from '../support/errors.js';
+import { loadDriver } from '../support/packages.js';
 import { loadError } from './load-error.js';
 import { configIn, foldersUpFrom, projectRoot } from './project.js';
 import { readSettings, type Settings } from './settings.js';
@@ -66,6 +67,7 @@ async function loadEnv(path: string): Promise<void> {
 
 async function importConfig(path: string): Promise<{ default?: unknown }> {
   if (!/\.[cm]?ts$/.test(path)) return (await import(pathToFileURL(path).href)) as { default?: unknown };
-  const { createJiti } = await import('jiti');
+  // An import would put the compiler into every application's bundle, and make webpack warn.
+  const { createJiti } = loadDriver<typeof import('jiti')>('jiti', 'A TypeScript config');
   return createJiti(path, { tsconfigPaths: true, interopDefault: false }).import(path);
 }

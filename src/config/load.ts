@@ -69,5 +69,9 @@ async function importConfig(path: string): Promise<{ default?: unknown }> {
   if (!/\.[cm]?ts$/.test(path)) return (await import(pathToFileURL(path).href)) as { default?: unknown };
   // An import would put the compiler into every application's bundle, and make webpack warn.
   const { createJiti } = loadDriver<typeof import('jiti')>('jiti', 'A TypeScript config');
-  return createJiti(path, { tsconfigPaths: true, interopDefault: false }).import(path);
+  return createJiti(path, {
+    tsconfigPaths: true,
+    interopDefault: false,
+    jsx: { runtime: 'automatic' },
+  }).import(path);
 }

@@ -105,6 +105,19 @@ describe('commands', () => {
     expect(readFileSync(join(folder, 'migrations/0008_drayq.sql'), 'utf8')).toContain('drayq_jobs');
   });
 
+  test('a TypeScript config follows the paths of tsconfig.json, and imports JSX', async () => {
+    const folder = project({
+      'tsconfig.json': '{ "compilerOptions": { "paths": { "@/*": ["./src/*"] } } }',
+      'node_modules/react/jsx-runtime.js': 'exports.jsx = (tag, { children }) => `${tag}:${children}`;',
+      'src/mail.tsx': 'export const mail = <p>Hello</p>;',
+      'drayq.config.ts': "import { mail } from '@/mail'; console.log(<string>mail); export default {};",
+    });
+    expect(await drayq(folder, ['migrate'])).toMatchObject({
+      code: 0,
+      stdout: expect.stringContaining('p:Hello'),
+    });
+  });
+
   test('.env is read as Windows saves it', async () => {
     const folder = project({
       'drayq.config.ts': 'export default { store: process.env.QUEUE_URL! };',

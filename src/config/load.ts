@@ -69,9 +69,12 @@ async function importConfig(path: string): Promise<{ default?: unknown }> {
   if (!/\.[cm]?ts$/.test(path)) return (await import(pathToFileURL(path).href)) as { default?: unknown };
   // An import would put the compiler into every application's bundle, and make webpack warn.
   const { createJiti } = loadDriver<typeof import('jiti')>('jiti', 'A TypeScript config');
-  return createJiti(path, {
+  const jiti = createJiti(path, {
     tsconfigPaths: true,
     interopDefault: false,
     jsx: { runtime: 'automatic' },
-  }).import(path);
+    // React's marker throws unless a framework resolves it, and a worker is a server.
+    virtualModules: { 'server-only': {} },
+  });
+  return jiti.import(path);
 }

@@ -118,6 +118,14 @@ describe('commands', () => {
     });
   });
 
+  test("a TypeScript config imports modules that are marked 'server-only'", async () => {
+    const folder = project({
+      'db.ts': "import 'server-only';",
+      'drayq.config.ts': "import './db'; export default {};",
+    });
+    expect(await drayq(folder, ['migrate'])).toMatchObject({ code: 0, stderr: '' });
+  });
+
   test('.env is read as Windows saves it', async () => {
     const folder = project({
       'drayq.config.ts': 'export default { store: process.env.QUEUE_URL! };',

@@ -41,6 +41,13 @@ describe('init', () => {
     });
     expect(readFileSync(join(folder, '.gitignore'), 'utf8')).toBe('node_modules\r\ndist\r\n.drayq/\r\n');
   });
+
+  test("imports without an extension where TypeScript follows a bundler's rules", async () => {
+    const folder = project({ 'tsconfig.json': '{ "compilerOptions": { "moduleResolution": "Bundler" } }' });
+    await drayq(folder, ['init']);
+    expect(readFileSync(join(folder, 'drayq.config.ts'), 'utf8')).toContain("from './jobs/hello';");
+    expect(await drayq(folder, ['push', 'hello', '{"name":"Ada"}'])).toMatchObject({ code: 0 });
+  });
 });
 
 describe('commands', () => {

@@ -71,7 +71,7 @@ export function addInit(program: Command): void {
       const config = basename(configIn('.') ?? 'drayq.config.ts');
       const job = existsSync('node_modules/zod') ? JOB_WITH_ZOD : JOB_WITHOUT_LIBRARY;
       const wrote = {
-        [config]: create(config, CONFIG),
+        [config]: create(config, resolvesLikeBundler() ? CONFIG.replace('hello.js', 'hello') : CONFIG),
         'jobs/hello.ts': create('jobs/hello.ts', job),
         '.gitignore': ignoreStore(),
       };
@@ -86,6 +86,15 @@ export function addInit(program: Command): void {
     });
 }
 
+/** Node's rules want `hello.js` for `hello.ts`, which Turbopack does not find. */
+function resolvesLikeBundler(): boolean {
+  return /"moduleResolution"\s*:\s*"bundler"/i.test(textOf('tsconfig.json'));
+}
+
+function textOf(path: string): string {
+  return existsSync(path) ? readFileSync(path, 'utf8') : '';
+}
+
 function create(path: string, content: string): boolean {
   if (existsSync(path)) return false;
   mkdirSync(dirname(path), { recursive: true });
@@ -94,7 +103,7 @@ function create(path: string, content: string): boolean {
 }
 
 function ignoreStore(): boolean {
-  const rules = existsSync('.gitignore') ? readFileSync('.gitignore', 'utf8') : '';
+  const rules = textOf('.gitignore');
   if (/^\uFEFF?\/?\.drayq\/?\s*$/m.test(rules)) return false;
   const newline = rules.includes('\r\n') ? '\r\n' : '\n';
   appendFileSync('.gitignore', `${rules === '' || rules.endsWith('\n') ? '' : newline}.drayq/${newline}`);

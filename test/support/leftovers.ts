@@ -1,4 +1,5 @@
 import type { Store } from '../../src/store/contract.js';
+import { openDatabase } from '../../src/store/sqlite/driver.js';
 import type { StoreAddress } from './stores.ts';
 
 // What a store keeps about itself and its queues does not grow with the number of jobs.
@@ -50,7 +51,7 @@ async function keysIn(url: string, prefix: string): Promise<string[]> {
 
 interface Database {
   tables: string;
-  query(sql: string): Promise<Record<string, string>[]>;
+  query(sql: string, params?: readonly unknown[]): Promise<Record<string, string>[]>;
   /** Any number of statements. */
   exec(script: string): unknown;
   close(): unknown;
@@ -58,12 +59,15 @@ interface Database {
 
 export async function connect(url: string): Promise<Database> {
   if (url.startsWith('sqlite:')) {
-    const Sqlite =
-      process.getBuiltinModule('node:sqlite')?.DatabaseSync ?? (await import('better-sqlite3')).default;
-    const database = new Sqlite(url.slice('sqlite:'.length));
+    const database = openDatabase(url.slice('sqlite:'.length));
     return {
       tables: `SELECT name FROM sqlite_master WHERE type = 'table'`,
-      query: async (sql) => database.prepare(sql).all(),
+      async query(sql, params = []) {
+        if (/^\s*SELECT/.test(sql)) return database.prepare(sql).all(...params);
+        if (params.length > 0) database.prepare(sql).run(...params);
+        else database.exec(sql);
+        return [];
+      },
       exec: (script) => database.exec(script),
       close: () => database.close(),
     };
@@ -74,7 +78,7 @@ export async function connect(url: string): Promise<Database> {
     await client.connect();
     return {
       tables: `${tables} current_schema()`,
-      query: async (sql) => (await client.query(sql)).rows,
+      query: async (sql, params) => (await client.query(sql, params)).rows,
       exec: (script) => client.query(script),
       close: () => client.end(),
     };
@@ -84,7 +88,10 @@ export async function connect(url: string): Promise<Database> {
   ).createConnection({ uri: url, multipleStatements: true });
   return {
     tables: `${tables} database()`,
-    query: async (sql) => (await connection.query(sql))[0] as Record<string, string>[],
+    async query(sql, params) {
+      const [rows] = await (params ? connection.execute(sql, params) : connection.query(sql));
+      return Array.isArray(rows) ? rows : [];
+    },
     exec: (script) => connection.query(script),
     close: () => connection.end(),
   };

@@ -20,20 +20,30 @@ export function recordingLogger() {
   return Object.assign(make({}), { lines });
 }
 
+/** The warnings and errors among a logger's lines, each with its fields. */
+export function complaints(lines: ReturnType<typeof recordingLogger>['lines']) {
+  return lines
+    .filter(({ level }) => level === 'warn' || level === 'error')
+    .map(({ text }) => JSON.parse(text));
+}
+
+/** A queue that prints nothing and closes with the test. */
+export function queueWith(config: Config) {
+  const queue = createQueue({ logger: recordingLogger(), ...config });
+  onTestFinished(() => queue.close());
+  return queue;
+}
+
 /** A queue on an empty store. `another` is a second one on the same store, as on another machine. */
 export async function openQueue(kind: StoreKind, config: Config = {}) {
   const address = await freshStore(kind);
   const logger = recordingLogger();
   const store = openTestStore(address);
   const running: Promise<unknown>[] = [];
-  const queues: ReturnType<typeof createQueue>[] = [];
-  const another = (more: Config = {}) => {
-    const queue = createQueue({ ...address, logger, grace: 0, backoff: [], ...config, ...more });
-    queues.push(queue);
-    return queue;
-  };
+  const another = (more: Config = {}) =>
+    queueWith({ ...address, logger, grace: 0, backoff: [], ...config, ...more });
+  // Hooks run last to first, so the queues have closed by then.
   onTestFinished(async () => {
-    await Promise.all(queues.map((queue) => queue.close()));
     await Promise.all(running);
     await store.close();
   });

@@ -2,8 +2,9 @@ import { inspect } from 'node:util';
 import { UnsentJobsError } from 'drayq';
 import { describe, expect, test, vi } from 'vitest';
 import { MemoryStore } from '../../src/store/memory/memory-store.ts';
+import { complaints, recordingLogger } from '../support/queues.ts';
 import { drivers, libraries } from './libraries.ts';
-import { application, fail, note, recordingLogger, stored, undo } from './support.ts';
+import { application, fail, note, stored, undo } from './support.ts';
 
 const named = (kind: string, ...names: string[]) =>
   libraries.filter((library) => library.kind === kind && names.includes(library.name));
@@ -85,13 +86,13 @@ describe.each(named('mysql', 'Knex', 'Sequelize', 'TypeORM'))(
   '$name, which announces its commit',
   (library) => {
     test('unsent jobs are logged without their data', async () => {
-      const { logger, lines } = recordingLogger();
+      const logger = recordingLogger();
       const { queue, session } = await application(library, 'elsewhere', { store: brokenStore(), logger });
       const id = await session.transaction((tx) => queue.within(tx).push(note, 'secret'));
       await expect
-        .poll(() => lines)
-        .toEqual([[{ unsent: [{ id, job: 'note', queue: 'default' }] }, expect.stringContaining(id)]]);
-      expect(inspect(lines, { depth: null })).not.toContain('secret');
+        .poll(() => complaints(logger.lines))
+        .toEqual([{ unsent: [{ id, job: 'note', queue: 'default' }], message: expect.stringContaining(id) }]);
+      expect(inspect(logger.lines, { depth: null })).not.toContain('secret');
     });
 
     test('inside afterCommit they are thrown', async () => {

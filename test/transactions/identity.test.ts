@@ -10,7 +10,7 @@ import { describe, expect, onTestFinished, test } from 'vitest';
 import { z } from 'zod';
 import { freshStore, storeKinds } from '../support/stores.ts';
 import { drivers, NodeSqlite, pathOf } from './libraries.ts';
-import { application, fail, note, openQueue, stored, undo } from './support.ts';
+import { application, fail, note, noteQueue, stored, undo } from './support.ts';
 
 describe.each(drivers.filter(({ kind }) => kind !== 'sqlite'))('$name', (library) => {
   test('a transaction in another database is refused and unharmed, with or without tables like the store’s', async () => {
@@ -88,7 +88,7 @@ describe.each(drivers.filter(({ kind }) => kind !== 'sqlite'))('$name', (library
         return queue.result(await queue.push(other)).finally(() => connection.release());
       },
     });
-    const queue = openQueue({ ...config, jobs: [holder, other] });
+    const queue = noteQueue({ ...config, jobs: [holder, other] });
     const working = queue.work({ concurrency: 2 });
     expect(await queue.result(await queue.push(holder))).toBe('done');
     await Promise.all([queue.close(), working]);
@@ -98,7 +98,7 @@ describe.each(drivers.filter(({ kind }) => kind !== 'sqlite'))('$name', (library
 
   test('the first push works while its transaction holds the last connection of a shared pool', async () => {
     const { config, connect } = await onPoolOfOne();
-    const queue = openQueue(config);
+    const queue = noteQueue(config);
     const connection = await connect();
     await connection.query('BEGIN');
     await queue.within(connection).push(note, 1);
@@ -109,7 +109,7 @@ describe.each(drivers.filter(({ kind }) => kind !== 'sqlite'))('$name', (library
 
   test('an outbox that is the store itself is passed over', async () => {
     const { address, session } = await application(library, 'store');
-    const queue = openQueue({ ...address, outbox: address.store });
+    const queue = noteQueue({ ...address, outbox: address.store });
     const id = await session.transaction((tx) => queue.within(tx).push(note, 1));
     expect(await queue.find(id)).toMatchObject({ state: 'pending' });
   });
@@ -127,7 +127,7 @@ describe.runIf(storeKinds.includes('sqlite'))('SQLite', () => {
 
   test('a store given by path is recognised through a link, and gets its tables inside a locked file', async () => {
     const { path, database } = await newFile(Own, '.link');
-    const queue = openQueue({ store: `sqlite:${path}` });
+    const queue = noteQueue({ store: `sqlite:${path}` });
     for (const end of ['ROLLBACK', 'COMMIT']) {
       database.exec('BEGIN EXCLUSIVE');
       void queue.within(database).push(note, end);
@@ -138,7 +138,7 @@ describe.runIf(storeKinds.includes('sqlite'))('SQLite', () => {
 
   test('databases in memory are told apart', async () => {
     const [database, other] = [new Own(':memory:'), new Own(':memory:')];
-    const queue = openQueue({ store: sqliteStore({ database }) });
+    const queue = noteQueue({ store: sqliteStore({ database }) });
     for (const each of [database, other]) each.exec('BEGIN');
     void queue.within(database).push(note, 1);
     expect(() => queue.within(other).push(note, 2)).toThrow(/not in the database of the store/);
@@ -148,7 +148,7 @@ describe.runIf(storeKinds.includes('sqlite'))('SQLite', () => {
 
   test('refusals are thrown at once, and so roll the transaction back', async () => {
     const { database } = await newFile(Database);
-    const queue = openQueue({ store: sqliteStore({ database }) });
+    const queue = noteQueue({ store: sqliteStore({ database }) });
     const checked = defineJob({ name: 'checked', data: z.number() });
     const slow = defineJob({ name: 'slow', data: z.number().refine(async () => true) });
     const pushing = (job: any, data: unknown) =>
@@ -164,7 +164,7 @@ describe.runIf(storeKinds.includes('sqlite'))('SQLite', () => {
 
   test.runIf(NodeSqlite)("another driver's connection to the store's file is refused", async () => {
     const { path, database } = await newFile(Database);
-    const queue = openQueue({ store: `sqlite:${path}` });
+    const queue = noteQueue({ store: `sqlite:${path}` });
     expect(database.transaction(() => void queue.within(database).push(note, 1))).toThrow(
       /better-sqlite3.*node:sqlite.*sqliteStore\(\{ database \}\)/,
     );
@@ -172,7 +172,7 @@ describe.runIf(storeKinds.includes('sqlite'))('SQLite', () => {
 
   test('an adapted transaction can be synchronous', async () => {
     const { database } = await newFile();
-    const queue = openQueue({ store: sqliteStore({ database }) });
+    const queue = noteQueue({ store: sqliteStore({ database }) });
     const run = (sql: string, params: unknown[]) =>
       database.prepare(sql)[sql.trim().startsWith('SELECT') ? 'all' : 'run'](...params);
     database.exec('BEGIN');
@@ -190,7 +190,7 @@ test.each([
   [{ query() {} }, /adaptTransaction/],
   [Promise.resolve(), /Await it/],
 ])('within refuses %o', (candidate, message) => {
-  expect(() => openQueue({ store: 'memory:' }).within(candidate as object)).toThrow(message);
+  expect(() => noteQueue({ store: 'memory:' }).within(candidate as object)).toThrow(message);
 });
 
 test('adaptTransaction checks what it is given', () => {

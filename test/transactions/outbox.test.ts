@@ -9,10 +9,11 @@ import { Backend } from '../../src/queue/backend.ts';
 import { MemoryStore } from '../../src/store/memory/memory-store.ts';
 import { Relay } from '../../src/transactions/outbox/relay.ts';
 import { drayq, project } from '../support/processes.ts';
+import { complaints, recordingLogger } from '../support/queues.ts';
 import { freePort } from '../support/servers.ts';
 import { freshStore, leftovers, openTestStore, storeKinds } from '../support/stores.ts';
 import { drivers } from './libraries.ts';
-import { application, note, openQueue, recordingLogger, stored } from './support.ts';
+import { application, note, noteQueue, stored } from './support.ts';
 
 const range = (length: number) => Array.from({ length }, (_, index) => index);
 
@@ -40,7 +41,7 @@ describe.each(drivers)('an outbox on $kind', (library) => {
     expect(await once(pusher, 'exit')).toEqual([null, 'SIGKILL']);
 
     const ran: unknown[] = [];
-    const queue = openQueue({
+    const queue = noteQueue({
       ...config,
       jobs: [defineJob({ name: 'note', data: unchecked(), handle: (data) => void ran.push(data) })],
     });
@@ -75,7 +76,7 @@ describe.each(drivers)('an outbox on $kind', (library) => {
     const { commit, address } = await withOutbox({ store });
     await commit((tx) => tx.push(note, 1));
     expect(
-      await stored(openQueue({ store: 'memory:', outbox: address.store, prefix: address.prefix })),
+      await stored(noteQueue({ store: 'memory:', outbox: address.store, prefix: address.prefix })),
     ).toEqual([1]);
   });
 
@@ -86,7 +87,7 @@ describe.each(drivers)('an outbox on $kind', (library) => {
     await expect(new Relay(outbox, store).moveBatch()).rejects.toThrow('Died.');
     expect(await leftovers(address)).toHaveLength(2);
 
-    expect(await openQueue({ store }).work({ stopWhenEmpty: true })).toEqual({ ran: 2 });
+    expect(await noteQueue({ store }).work({ stopWhenEmpty: true })).toEqual({ ran: 2 });
     expect(await queue.work({ stopWhenEmpty: true })).toEqual({ ran: 0 });
     expect(await leftovers(address)).toEqual([]);
   });
@@ -102,7 +103,7 @@ describe.each(drivers)('an outbox on $kind', (library) => {
     });
     const { commit, address } = await withOutbox({}, store);
     const workers = range(3).map(() =>
-      openQueue({ store, outbox: address.store, prefix: address.prefix, jobs: [job] }),
+      noteQueue({ store, outbox: address.store, prefix: address.prefix, jobs: [job] }),
     );
     const items = range(700).map((index) => [index, index % 20 ? '' : 'x'.repeat(10_000)]);
     await commit((tx) => tx.pushMany(job, items.slice(0, 600)));
@@ -136,7 +137,7 @@ describe.each(drivers)('an outbox on $kind', (library) => {
 });
 
 test('an outbox that is no SQL database is refused', async () => {
-  await expect(openQueue({ store: 'memory:', outbox: 'memory:' }).work()).rejects.toThrow(
+  await expect(noteQueue({ store: 'memory:', outbox: 'memory:' }).work()).rejects.toThrow(
     /outbox.*not a SQL database/,
   );
 });
@@ -149,16 +150,18 @@ describe.runIf(storeKinds.includes('postgres'))('an outbox without tables', () =
   });
 
   test('is logged once, and jobs go on', async () => {
-    const { logger, lines } = recordingLogger();
-    const queue = openQueue({ ...(await config()), logger });
+    const logger = recordingLogger();
+    const queue = noteQueue({ ...(await config()), logger });
     void queue.work();
-    await expect.poll(() => lines).toEqual([[expect.stringMatching(/outbox.*drayq migrate/)]]);
+    await expect
+      .poll(() => complaints(logger.lines))
+      .toEqual([{ message: expect.stringMatching(/outbox.*drayq migrate/) }]);
     await queue.push(note, 1);
     await expect.poll(() => queue.jobs()).toEqual([]);
-    expect(lines).toHaveLength(1);
+    expect(complaints(logger.lines)).toHaveLength(1);
   });
 
   test('fails a run that is to empty it', async () => {
-    await expect(openQueue(await config()).work({ stopWhenEmpty: true })).rejects.toThrow(/drayq migrate/);
+    await expect(noteQueue(await config()).work({ stopWhenEmpty: true })).rejects.toThrow(/drayq migrate/);
   });
 });

@@ -1,6 +1,7 @@
-import { createQueue, defineJob, unchecked, type Config, type Queue } from 'drayq';
+import { defineJob, unchecked, type Config, type Queue } from 'drayq';
 import { sqliteStore } from 'drayq/sqlite';
 import { onTestFinished } from 'vitest';
+import { queueWith } from '../support/queues.ts';
 import { freshStore, type StoreKind } from '../support/stores.ts';
 import type { Library } from './libraries.ts';
 
@@ -13,26 +14,7 @@ export function fail(): never {
   throw undo;
 }
 
-export function recordingLogger() {
-  const lines: unknown[][] = [];
-  const log = (...line: unknown[]) => void lines.push(line);
-  const logger: any = {
-    trace() {},
-    debug() {},
-    info() {},
-    warn: log,
-    error: log,
-    fatal: log,
-    child: () => logger,
-  };
-  return { logger, lines };
-}
-
-export function openQueue(config: Config): Queue {
-  const queue = createQueue({ logger: recordingLogger().logger, jobs: [note], ...config });
-  onTestFinished(() => queue.close());
-  return queue;
-}
+export const noteQueue = (config: Config) => queueWith({ jobs: [note], ...config });
 
 /** An application on `library`, whose database is the store's, the outbox's or neither. */
 export async function application(
@@ -46,7 +28,7 @@ export async function application(
   onTestFinished(async () => void (await session.close()));
   const own = session.database ? sqliteStore({ database: session.database }) : address.store;
   const store = place === 'store' ? own : (await freshStore(other)).store;
-  const queue = openQueue({
+  const queue = noteQueue({
     store,
     prefix: address.prefix,
     ...(place === 'outbox' && { outbox: own }),

@@ -4,7 +4,8 @@ import { StoreUnavailableError } from 'drayq/store';
 import { Redis } from 'ioredis';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { HOUR, ids, job, manyJobs } from '../../../src/store/conformance/trial.js';
-import { expectToWork, hasRedis, ownServer, proxyTo, trialOn, watching } from './support.ts';
+import { trialOn, watching } from '../../support/trials.ts';
+import { expectToWork, hasRedis, ownServer, proxyTo } from './support.ts';
 
 describe.runIf(hasRedis)('the set-up of the server', () => {
   test('a policy that can evict jobs is refused with the fix, until it is changed', async () => {
@@ -97,6 +98,7 @@ describe.runIf(hasRedis)('connections', () => {
     const held = await trial.start(job('held'));
     await trial.add(job('a'));
     const watcher = await watching(trial.store);
+    expect(watcher.wakes).toBe(1);
     await server.kill();
     await expect(trial.add(job('b'))).rejects.toThrow(StoreUnavailableError);
     await expect(trial.add(job('b'))).rejects.toThrow(/ECONNREFUSED.*Check that it is running/);

@@ -1,12 +1,11 @@
 import { once } from 'node:events';
 import { connect, createServer, type AddressInfo, type Socket } from 'node:net';
-import { redisStore, type RedisStoreOptions } from 'drayq/redis';
-import type { Store } from 'drayq/store';
 import { Redis } from 'ioredis';
 import { expect, onTestFinished } from 'vitest';
-import { HOUR, job, Trial } from '../../../src/store/conformance/trial.js';
+import { HOUR, job, type Trial } from '../../../src/store/conformance/trial.js';
 import { startServer, type ServerOptions } from '../../support/servers.ts';
 import { storeKinds } from '../../support/stores.ts';
+import { watching } from '../../support/trials.ts';
 
 export const hasRedis = storeKinds.includes('redis');
 
@@ -21,23 +20,10 @@ export async function ownServer(options?: ServerOptions) {
   return { ...server, admin };
 }
 
-export function trialOn(options: RedisStoreOptions): Trial {
-  const trial = new Trial(() => redisStore(options), 100);
-  onTestFinished(() => trial.close());
-  return trial;
-}
-
-/** A watch that is known to listen: a store wakes its watcher once it has subscribed. */
-export async function watching(store: Store) {
-  const watcher = { wakes: 0 };
-  store.watch!(['q'], () => watcher.wakes++);
-  await expect.poll(() => watcher.wakes).toBe(1);
-  return watcher;
-}
-
 /** Goes through every script and a wake-up. */
 export async function expectToWork(trial: Trial) {
   const watcher = await watching(trial.store);
+  expect(watcher.wakes).toBe(1);
   const taken = await trial.start(job('a', { key: { name: 'k', untilTaken: false } }));
   await expect.poll(() => watcher.wakes).toBe(2);
   expect(await trial.store.renew({ worker: 'w', lease: HOUR })).toHaveLength(1);

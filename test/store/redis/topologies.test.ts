@@ -5,7 +5,8 @@ import { Cluster, Redis } from 'ioredis';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { assertSameIds, ids, job, manyJobs } from '../../../src/store/conformance/trial.js';
 import { freePort } from '../../support/servers.ts';
-import { expectToWork, hasRedis, ownServer, trialOn, watching } from './support.ts';
+import { trialOn, watching } from '../../support/trials.ts';
+import { expectToWork, hasRedis, ownServer } from './support.ts';
 
 const host = '127.0.0.1';
 
@@ -128,6 +129,7 @@ describe.runIf(hasRedis)('Sentinel', () => {
     const trial = trialOn({ url: url('main') });
     await trial.add(job('before'));
     const watcher = await watching(trial.store);
+    expect(watcher.wakes).toBe(1);
     await expect.poll(() => replica.admin.hlen('{drayq}:jobs')).toBe(1);
     await master.kill();
     await expect.poll(() => trial.add(job('after')).catch(String)).toEqual({});

@@ -1,7 +1,8 @@
 import { describe, expect, test } from 'vitest';
 import { ids, job, manyJobs } from '../../../src/store/conformance/trial.js';
 import { freshStore } from '../../support/stores.ts';
-import { connectTo, expectToWork, sqlKinds, trialOn, unmigrated, work } from './support.ts';
+import { connectTo, trialOn } from '../../support/trials.ts';
+import { expectToWork, sqlKinds, unmigrated, work } from './support.ts';
 
 describe.each(sqlKinds)('%s', (kind) => {
   test('of ten migrations at once, one is applied', async () => {

@@ -6,7 +6,8 @@ import { exchange } from '../../../src/store/sql/exchange.js';
 import { runAsync } from '../../../src/store/sql/statement.js';
 import { sweep } from '../../../src/store/sql/sweep.js';
 import { freshStore } from '../../support/stores.ts';
-import { connectTo, sqlKinds, trialOn } from './support.ts';
+import { connectTo, trialOn } from '../../support/trials.ts';
+import { sqlKinds } from './support.ts';
 
 function taking(queue, limit, place?) {
   const take = { worker: 'other', queues: [queue], limit, lease: HOUR };

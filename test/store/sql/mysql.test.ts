@@ -5,7 +5,8 @@ import { describe, expect, onTestFinished, test } from 'vitest';
 import { job, manyJobs } from '../../../src/store/conformance/trial.js';
 import { poolOptionsOf } from '../../../src/store/mysql/pool-options.js';
 import { freshStore } from '../../support/stores.ts';
-import { connectTo, expectToWork, sqlKinds, trialOn, unmigrated } from './support.ts';
+import { connectTo, trialOn } from '../../support/trials.ts';
+import { expectToWork, sqlKinds, unmigrated } from './support.ts';
 
 test.each([
   ['', undefined],

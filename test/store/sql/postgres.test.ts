@@ -6,18 +6,11 @@ import pg from 'pg';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { HOUR, ids, job, manyJobs } from '../../../src/store/conformance/trial.js';
 import { findBinary } from '../../support/binaries.ts';
+import { temporaryFolder } from '../../support/processes.ts';
 import { freePort, startServer } from '../../support/servers.ts';
 import { freshStore } from '../../support/stores.ts';
-import {
-  connectTo,
-  expectToWork,
-  sqlKinds,
-  temporaryFolder,
-  trialOn,
-  unmigrated,
-  watching,
-  work,
-} from './support.ts';
+import { connectTo, trialOn, watching } from '../../support/trials.ts';
+import { expectToWork, sqlKinds, unmigrated, work } from './support.ts';
 
 const pgbouncer = findBinary('postgres', ['pgbouncer']);
 

@@ -9,8 +9,9 @@ import { ids, job } from '../../../src/store/conformance/trial.js';
 import { describeUrl } from '../../../src/store/sql/server/address.js';
 import { freePort, startServer, type TestServer } from '../../support/servers.ts';
 import { freshStore, openTestStore } from '../../support/stores.ts';
+import { connectTo, trialOn, watching } from '../../support/trials.ts';
 import { proxyTo } from '../redis/support.ts';
-import { connectTo, expectToWork, runWithoutPackages, serverKinds, trialOn, watching } from './support.ts';
+import { expectToWork, runWithoutPackages, serverKinds } from './support.ts';
 
 const PASSWORD = 's3cret/#?@';
 

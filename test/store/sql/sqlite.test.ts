@@ -7,7 +7,9 @@ import { describe, expect, test } from 'vitest';
 import { ids, job } from '../../../src/store/conformance/trial.js';
 import { sqlAccessOf } from '../../../src/store/sql/access.js';
 import { openDatabase } from '../../../src/store/sqlite/driver.js';
-import { expectToWork, runWithoutPackages, sqlKinds, temporaryFolder, trialOn } from './support.ts';
+import { temporaryFolder } from '../../support/processes.ts';
+import { trialOn } from '../../support/trials.ts';
+import { expectToWork, runWithoutPackages, sqlKinds } from './support.ts';
 
 const HOLD_LOCK = `
   const Database = process.getBuiltinModule('node:sqlite')?.DatabaseSync ?? require('better-sqlite3');

@@ -1,25 +1,15 @@
 import { execFile } from 'node:child_process';
 import { randomBytes } from 'node:crypto';
-import { mkdtempSync, rmSync } from 'node:fs';
-import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
 import type { Store } from 'drayq/store';
-import mysql from 'mysql2/promise';
-import pg from 'pg';
-import { expect, onTestFinished } from 'vitest';
-import { HOUR, job, Trial } from '../../../src/store/conformance/trial.js';
-import { openDatabase } from '../../../src/store/sqlite/driver.js';
-import { openTestStore, storeKinds, type StoreAddress } from '../../support/stores.ts';
+import { expect } from 'vitest';
+import { HOUR, job, type Trial } from '../../../src/store/conformance/trial.js';
+import { temporaryFolder } from '../../support/processes.ts';
+import { storeKinds } from '../../support/stores.ts';
 
 export const sqlKinds = storeKinds.filter((kind) => kind !== 'memory' && kind !== 'redis');
 export const serverKinds = sqlKinds.filter((kind) => kind !== 'sqlite');
-
-export function temporaryFolder() {
-  const folder = mkdtempSync(join(tmpdir(), 'drayq-sql-'));
-  onTestFinished(() => rmSync(folder, { recursive: true, force: true }));
-  return folder;
-}
 
 /** A place with no tables yet. */
 export function unmigrated(kind: string) {
@@ -28,49 +18,6 @@ export function unmigrated(kind: string) {
     store: url ?? `sqlite:${temporaryFolder()}/jobs.db`,
     prefix: `t${randomBytes(5).toString('hex')}`,
   };
-}
-
-export function trialOn(source: StoreAddress | (() => Store)): Trial {
-  const trial = new Trial(typeof source === 'function' ? source : () => openTestStore(source), 100);
-  onTestFinished(() => trial.close());
-  return trial;
-}
-
-/** A connection such as an application has. */
-export async function connectTo({ store }: StoreAddress) {
-  const url = store as string;
-  let query: (text: string, params?: readonly unknown[]) => Promise<Record<string, unknown>[]>;
-  if (url.startsWith('sqlite:')) {
-    const database = openDatabase(url.slice('sqlite:'.length));
-    onTestFinished(() => void database.close());
-    query = async (text, params = []) => {
-      if (/^\s*SELECT/.test(text)) return database.prepare(text).all(...params);
-      if (params.length > 0) database.prepare(text).run(...params);
-      else database.exec(text);
-      return [];
-    };
-  } else if (url.startsWith('postgres')) {
-    const client = new pg.Client(url);
-    await client.connect();
-    onTestFinished(() => client.end());
-    query = async (text, params) => (await client.query(text, params)).rows;
-  } else {
-    const connection = await mysql.createConnection({ uri: url, multipleStatements: true });
-    onTestFinished(() => connection.end());
-    query = async (text, params) => {
-      const [rows] = await (params ? connection.execute(text, params) : connection.query(text));
-      return Array.isArray(rows) ? rows : [];
-    };
-  }
-  return query;
-}
-
-/** A watch that is known to listen: a store wakes its watcher once it does. */
-export async function watching(store: Store) {
-  const watcher = { wakes: 0 };
-  store.watch!(['q'], () => watcher.wakes++);
-  await expect.poll(() => watcher.wakes).toBeGreaterThan(0);
-  return watcher;
 }
 
 /** Goes through every kind of call, with text that needs escaping, and leaves nothing behind. */

@@ -4,7 +4,8 @@ import type { NewJob } from '../../../src/store/jobs.js';
 import { sqlAccessOf } from '../../../src/store/sql/access.js';
 import { runAsync, type Program } from '../../../src/store/sql/statement.js';
 import { freshStore, leftovers, type StoreAddress } from '../../support/stores.ts';
-import { connectTo, serverKinds, sqlKinds, trialOn, unmigrated, work } from './support.ts';
+import { connectTo, trialOn } from '../../support/trials.ts';
+import { serverKinds, sqlKinds, unmigrated, work } from './support.ts';
 
 async function begin(address: StoreAddress) {
   const access = sqlAccessOf(trialOn(address).store)!;

@@ -141,16 +141,22 @@ describe.each(storeKinds)('data and keys on %s', (kind) => {
         throw new Error('again');
       },
     });
-    const { queue, work, stateOf } = await openQueue(kind, { jobs: [job] });
+    const bystander = defineJob({ name: 'bystander', handle: (_, { job }) => void runs.push(job.id) });
+    const { queue, work, stateOf } = await openQueue(kind, { jobs: [job, bystander] });
     const a = await queue.push(job);
     work();
     await expect.poll(() => runs).toEqual([a]);
-    const b = await queue.later('1h', job);
+    const b = await queue.on('unserved').push(job);
     expect(b).not.toBe(a);
     open();
     await expect.poll(() => stateOf(a)).toBe('gone');
     expect(runs).toEqual([a, a]);
     expect(await queue.push(job)).toBe(b);
+
+    const other = await queue.push(bystander);
+    await expect.poll(() => stateOf(other)).toBe('gone');
+    await queue.work({ queues: ['unserved'], stopWhenEmpty: true });
+    expect(runs).toEqual([a, a, other, b]);
   });
 
   test('debounced pushes become one job with the latest data, and one during its run makes another', async () => {

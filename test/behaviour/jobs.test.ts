@@ -1,8 +1,8 @@
-import { defineJob, PermanentError, TimedOutError, unchecked } from 'drayq';
+import { defineJob, exponential, PermanentError, TimedOutError, unchecked } from 'drayq';
 import { describe, expect, test } from 'vitest';
 import { z } from 'zod';
-import { aborted, latch, openQueue, range } from '../support/queues.ts';
-import { storeKinds } from '../support/stores.ts';
+import { aborted, latch, minutesOfPause, openQueue, range } from '../support/queues.ts';
+import { onAllAtOnce, storeKinds } from '../support/stores.ts';
 
 describe.each(storeKinds)('jobs on %s', (kind) => {
   test('each stored job runs once, with the output of its schema, and leaves nothing', async () => {
@@ -130,22 +130,21 @@ describe.each(storeKinds)('jobs on %s', (kind) => {
     expect(order).toEqual(['high', 'urgent', 'a', 'b', 'pushed meanwhile', 'c', 'last']);
   });
 
-  test('a lease is renewed for as long as the job runs', async () => {
-    const { open, opened } = latch();
-    let starts = 0;
-    const job = defineJob({ name: 'long', handle: () => (starts++, opened) });
-    const marker = defineJob({ name: 'marker', handle: open });
-    const { queue, another, work, stateOf } = await openQueue(kind, {
-      jobs: [job, marker],
-      retryAfter: '900ms',
-      sleep: '20ms',
+  test('attempt 100,000 of an exponential backoff is stored, with a capped pause', async () => {
+    const job = defineJob({
+      name: 'endless',
+      retry: { tries: 'unlimited', backoff: exponential({ base: '1s', max: '1h' }) },
+      handle: () => Promise.reject(new Error('again')),
     });
+    const { queue, store, drain } = await openQueue(kind, { jobs: [job] });
     const id = await queue.push(job);
-    await queue.later('2s', marker);
-    work();
-    work(1, another());
-    await expect.poll(() => stateOf(id)).toBe('gone');
-    expect(starts).toBe(1);
+    const [stored] = (await store.read({ jobs: [id] })).jobs;
+    await store.commit({ jobs: [{ job: stored!, set: { attempts: 99_999 } }] });
+    await drain();
+    const found = (await queue.find(id))!;
+    expect(found).toMatchObject({ state: 'delayed', attempts: 100_000, errors: [{ attempt: 100_000 }] });
+    expect(minutesOfPause(found)).toBeGreaterThanOrEqual(45);
+    expect(minutesOfPause(found)).toBeLessThanOrEqual(60);
   });
 
   test.each(['fails', 'completes'])('a worker that has lost its job and %s', async (how) => {
@@ -345,3 +344,44 @@ describe.each(storeKinds)('jobs on %s', (kind) => {
     expect(starts).toBe(4200);
   });
 });
+
+test('a lease is renewed for as long as the job runs, on every store', () =>
+  onAllAtOnce(storeKinds, async (kind) => {
+    const { open, opened } = latch();
+    let starts = 0;
+    const marker = defineJob({ name: 'marker', handle: open });
+    const job = defineJob({
+      name: 'long',
+      async handle(_, { queue }) {
+        starts++;
+        await queue.later('9s', marker);
+        await opened;
+      },
+    });
+    const { queue, another, work, stateOf } = await openQueue(kind, {
+      jobs: [job, marker],
+      retryAfter: '4s',
+      sleep: '250ms',
+    });
+    const id = await queue.push(job);
+    work();
+    work(1, another());
+    await expect.poll(() => stateOf(id), { timeout: 30_000, interval: 100 }).toBe('gone');
+    expect(starts).toBe(1);
+  }));
+
+test('a job that snoozes 300 times and then throws has had one try, and gets the first pause, on every store', () =>
+  onAllAtOnce(storeKinds, async (kind) => {
+    let starts = 0;
+    const job = defineJob({
+      name: 'snoozing',
+      retry: { backoff: ['1h', '5h'] },
+      handle: (_, { snooze }) => (++starts <= 300 ? snooze(0) : Promise.reject(new Error('now'))),
+    });
+    const { queue, drain } = await openQueue(kind, { jobs: [job] });
+    const id = await queue.push(job);
+    await drain();
+    const found = (await queue.find(id))!;
+    expect(found).toMatchObject({ state: 'delayed', attempts: 1, errors: [{ attempt: 1, message: 'now' }] });
+    expect(minutesOfPause(found)).toBe(60);
+  }));

@@ -1,4 +1,4 @@
-import { createQueue, type Config } from 'drayq';
+import { createQueue, type Config, type JobInfo } from 'drayq';
 import { onTestFinished } from 'vitest';
 import { freshStore, leftovers, openTestStore, type StoreKind } from './stores.ts';
 
@@ -87,5 +87,9 @@ export function aborted(signal: AbortSignal): Promise<never> {
     signal.addEventListener('abort', () => reject(signal.reason));
   });
 }
+
+/** From a job's last failure until its next try. */
+export const minutesOfPause = ({ dueAt, errors }: JobInfo) =>
+  Math.round((Number(dueAt) - Number(errors.at(-1)!.at)) / 60_000);
 
 export const range = (length: number) => Array.from({ length }, (_, index) => index);

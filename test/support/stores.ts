@@ -40,3 +40,11 @@ export async function freshStore(kind: StoreKind, url = serverUrl(kind)): Promis
 export function openTestStore(address: StoreAddress): Store {
   return openStore(address, 'store', process.cwd);
 }
+
+/** For a case that mostly waits, for a clock or a disk: the stores share the wait, and a failure names its store. */
+export async function onAllAtOnce(kinds: StoreKind[], run: (kind: StoreKind) => Promise<void>) {
+  const outcomes = await Promise.allSettled(kinds.map(run));
+  for (const [index, outcome] of outcomes.entries())
+    if (outcome.status === 'rejected')
+      throw new Error(`Failed on ${kinds[index]}.`, { cause: outcome.reason });
+}

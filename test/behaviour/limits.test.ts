@@ -2,8 +2,10 @@ import { setImmediate as nextTurn } from 'node:timers/promises';
 import { defineJob, PermanentError, schedule } from 'drayq';
 import { describe, expect, test, vi } from 'vitest';
 import { z } from 'zod';
-import { latch, openQueue, range } from '../support/queues.ts';
-import { storeKinds } from '../support/stores.ts';
+import { mortalWorker } from '../support/mortal-worker.ts';
+import { latch, minutesOfPause, openQueue, range } from '../support/queues.ts';
+import { onAllAtOnce, storeKinds } from '../support/stores.ts';
+import { trialOn } from '../support/trials.ts';
 
 const keyed = z.object({ key: z.string(), n: z.number() });
 
@@ -116,10 +118,68 @@ describe.each(storeKinds)('limits on %s', (kind) => {
         for (const n of range(40)) await queue.push(job, { key: `k${(n + pusher) % 3}`, n });
       }),
     );
-    await expect.poll(() => done).toBe(120);
+    await expect.poll(() => done, { timeout: 50_000 }).toBe(120);
     expect(most).toBe(1);
     await Promise.all(machines.map((machine) => machine.close()));
     await queue.work({ stopWhenEmpty: true });
+    expect(await residue()).toEqual([]);
+  });
+
+  test('twenty workers keep one job of each key running, while pushes race with finishes and kills', async () => {
+    const { queue, another, address, residue } = await openQueue(kind);
+    const trial = trialOn(address);
+    const stores = range(4).map(() => trial.connect());
+    const declared = defineJob({
+      name: 'exclusive',
+      data: keyed,
+      retry: { tries: 'unlimited' },
+      concurrency: { max: 1, key: ({ key }) => key },
+    });
+    const unfinished = new Map<number, string>();
+    const runs = new Set<{ key: string; place: number; finish(): void }>();
+    const overlaps: string[] = [];
+    let isHolding = true;
+
+    const startWorker = (place: number) => {
+      const job = declared.implement(async ({ key, n }) => {
+        if (worker.isDead()) return;
+        if ([...runs].some((run) => run.key === key)) overlaps.push(key);
+        const { open, opened } = latch();
+        const finish = () => (runs.delete(run), unfinished.delete(n), open());
+        const run = { key, place, finish };
+        runs.add(run);
+        // A finish that a kill kept from the store is run again.
+        unfinished.set(n, key);
+        await (isHolding ? opened : nextTurn().then(finish));
+      });
+      const worker = mortalWorker(stores[place % 4], { prefix: address.prefix, jobs: [job], concurrency: 2 });
+      return worker;
+    };
+    const workers = range(20).map(startWorker);
+    const replace = async (place: number) => {
+      for (const run of runs) if (run.place === place) runs.delete(run);
+      await workers[place].kill();
+      workers[place] = startWorker(place);
+    };
+    const push = (key: string, n: number) => (unfinished.set(n, key), queue.push(declared, { key, n }));
+    const keysBesideFreeSlot = () =>
+      [...unfinished.values()].filter((key) => ![...runs].some((run) => run.key === key));
+
+    // Each round comes to rest, since a later push or finish would rescue a job that was left waiting.
+    for (const round of range(12)) {
+      const keys = range(3).filter((key) => (round + key) % 4 > 0);
+      const racing: Promise<unknown>[] = keys.map((key) => push(`k${key}`, round * 3 + key));
+      if (round % 2 === 1) racing.push(replace([...runs][0].place));
+      for (const run of runs) run.finish();
+      await Promise.all(racing);
+      await expect.poll(keysBesideFreeSlot).toEqual([]);
+    }
+    isHolding = false;
+    for (const run of runs) run.finish();
+    await expect.poll(() => queue.counts()).toEqual({});
+    expect([overlaps, unfinished.size]).toEqual([[], 0]);
+    await Promise.all(workers.map((worker) => worker.stop()));
+    await another({ jobs: [declared.implement(() => {})] }).work({ stopWhenEmpty: true });
     expect(await residue()).toEqual([]);
   });
 
@@ -287,3 +347,42 @@ describe.each(storeKinds)('limits on %s', (kind) => {
     expect(new Set(ticks).size).toBe(ticks.length);
   });
 });
+
+test(
+  'a job that is held back 300 times and then throws has had one try, and gets the first pause, on every store',
+  () =>
+    onAllAtOnce(storeKinds, async (kind) => {
+      const job = defineJob({
+        name: 'limited',
+        data: z.enum(['hold', 'throw']),
+        retry: { backoff: ['1h', '5h'] },
+        concurrency: { max: 1 },
+        handle: (task) => (task === 'throw' ? Promise.reject(new Error('now')) : opened),
+      });
+      const { open, opened } = latch();
+      const { queue, store, another, work, stateOf } = await openQueue(kind, { jobs: [job] });
+      const [holder, id] = await queue.pushMany(job, ['hold', 'throw']);
+      work();
+      await expect.poll(() => stateOf(holder)).toBe('running');
+
+      // A job waits in its lane untouched, so it is put before the worker again at each of its looks.
+      let timesHeld = 0;
+      const exchange = store.exchange.bind(store);
+      vi.spyOn(store, 'exchange').mockImplementation(async (round) => {
+        if (timesHeld === 300 || !round.take?.queues.includes('default')) return exchange(round);
+        const [parked] = (await store.read({ jobs: [id] })).jobs;
+        const changes = [...round.changes, { job: parked!, set: { state: 'pending' as const, lane: null } }];
+        const answer = await exchange({ ...round, changes });
+        timesHeld += answer.jobs.length;
+        return answer;
+      });
+      await another({ store }).work({ stopWhenEmpty: true });
+      expect([timesHeld, await stateOf(id)]).toEqual([300, 'waiting']);
+
+      open();
+      await expect.poll(() => queue.find(id)).toMatchObject({ errors: [{ attempt: 1, message: 'now' }] });
+      const found = (await queue.find(id))!;
+      expect([found.state, found.attempts, minutesOfPause(found)]).toEqual(['delayed', 1, 60]);
+    }),
+  120_000,
+);

@@ -1,7 +1,7 @@
 import Database from 'better-sqlite3';
 import { describe, expect, test } from 'vitest';
 import { openApp } from '../support/processes.ts';
-import { sharedStoreKinds } from '../support/stores.ts';
+import { onAllAtOnce, sharedStoreKinds } from '../support/stores.ts';
 
 describe.each(sharedStoreKinds)('crashes on %s', (kind) => {
   test('a killed worker is replaced, and its job runs again long before its lease ends, with its slot', async () => {
@@ -35,18 +35,9 @@ describe.each(sharedStoreKinds)('crashes on %s', (kind) => {
     expect(app.ledger('end').map(({ attempt }) => attempt)).toEqual([2, 2]);
   });
 
-  test('a job that blocks for three leases runs once, beside an idle worker', async () => {
-    const app = await openApp(kind, { workers: 2, retryAfter: '1s', sleep: '50ms' });
-    const tree = await app.work();
-    const id = await app.push('blocking', { ms: 3000 });
-    await app.isEmpty();
-    expect(app.ledger('start')).toHaveLength(1);
-    expect(tree.output.stdout).toMatch(new RegExp(`"job":"blocking","id":"${id}".*blocking its worker`));
-  });
-
-  test('a frozen tree loses its job, and what it says after the thaw is ignored', async () => {
+  test('a frozen tree loses its job and its slot, and what it says after the thaw is ignored', async () => {
     const app = await openApp(kind, { retryAfter: '1s', sleep: '50ms' });
-    const id = await app.push('heedful');
+    const id = await app.push('heedful-alone');
     const frozen = await app.work();
     const first = await app.sees('start', id);
     // Frozen in the middle of a write, it would keep SQLite's lock from everyone, so the test holds that meanwhile.
@@ -56,8 +47,9 @@ describe.each(sharedStoreKinds)('crashes on %s', (kind) => {
     frozen.signalAll('SIGSTOP');
     file?.close();
     app.configure({ retryAfter: '90s' });
-    await app.work('--single');
+    await app.work('--single', '--concurrency', '2');
     await app.sees('start', id, 2);
+    const next = await app.push('heedful-alone');
     frozen.signalAll('SIGCONT');
     expect(await app.sees('abort', id)).toMatchObject({ pid: first.pid });
     frozen.signal('SIGTERM');
@@ -67,6 +59,10 @@ describe.each(sharedStoreKinds)('crashes on %s', (kind) => {
       attempts: 2,
       errors: [{ reason: 'worker-died' }],
     });
+    expect(await app.queue.find(next)).toMatchObject({ state: 'waiting', attempts: 0 });
+    app.open();
+    await app.isEmpty();
+    expect(app.ledger('end').map(({ id }) => id)).toEqual([id, next]);
   });
 
   test('a handler that ignores its timeout is ended before its retry starts', async () => {
@@ -94,6 +90,20 @@ describe.each(sharedStoreKinds)('crashes on %s', (kind) => {
     expect(new Set(app.ledger('end').map(({ id }) => id)).size).toBe(200);
   });
 
+  test('only the job that exhausts memory fails, among 200 healthy ones', async () => {
+    const app = await openApp(kind, { concurrency: 10 });
+    const id = await app.push('glutton');
+    await app.pushMany('quick', 200);
+    app.start(['work'], { NODE_OPTIONS: '--max-old-space-size=64' });
+    await expect
+      .poll(async () => (await app.queue.jobs()).map(({ id, reason }) => [id, reason]), {
+        timeout: 50_000,
+        interval: 100,
+      })
+      .toEqual([[id, 'worker-died']]);
+    expect(new Set(app.ledger('end').map(({ id }) => id)).size).toBe(200);
+  });
+
   test('a job that is killed before, during and after each kind of step ends with the right result', async () => {
     const app = await openApp(kind, { workers: 3, sleep: '100ms' });
     const id = await app.push('stepped');
@@ -106,15 +116,16 @@ describe.each(sharedStoreKinds)('crashes on %s', (kind) => {
 });
 
 describe('crashes', () => {
-  test('a job that exhausts memory fails alone', async () => {
-    const app = await openApp('sqlite', { concurrency: 10 });
-    const id = await app.push('glutton');
-    await app.pushMany('quick', 200);
-    app.start(['work'], { NODE_OPTIONS: '--max-old-space-size=64' });
-    await expect
-      .poll(async () => (await app.queue.jobs()).map(({ id, reason }) => [id, reason]), { timeout: 50_000 })
-      .toEqual([[id, 'worker-died']]);
-  });
+  test('a job that blocks for three leases runs once, beside an idle worker, on every store', () =>
+    onAllAtOnce(sharedStoreKinds, async (kind) => {
+      // The watchdog's start, two missed beats and the parent's renewal all have to fit in one lease.
+      const app = await openApp(kind, { workers: 2, retryAfter: '4s', sleep: '250ms' });
+      const tree = await app.work();
+      const id = await app.push('blocking', { ms: 12_000 });
+      await app.isEmpty();
+      expect(app.ledger('start')).toHaveLength(1);
+      expect(tree.output.stdout).toMatch(new RegExp(`"job":"blocking","id":"${id}".*blocking its worker`));
+    }));
 
   test('a worker that is blocked for longer than maxBlocked is ended', async () => {
     const app = await openApp('sqlite', { maxBlocked: '300ms', tries: 1 });

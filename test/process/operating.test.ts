@@ -1,8 +1,9 @@
 import { renameSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { describe, expect, test } from 'vitest';
+import { describe, expect, onTestFinished, test } from 'vitest';
 import { APP_CONFIG, CLI, isAlive, openApp, project, ROOT, startNode } from '../support/processes.ts';
 import { range } from '../support/queues.ts';
+import { startServer } from '../support/servers.ts';
 import { sharedStoreKinds } from '../support/stores.ts';
 
 describe.each(sharedStoreKinds)('operating on %s', (kind) => {
@@ -148,4 +149,26 @@ test('/ready is red while no worker can load the code', async () => {
   await expect.poll(ready).toBe(503);
   rmSync(join(app.folder, 'broken'));
   await expect.poll(ready).toBe(200);
+});
+
+test.runIf(sharedStoreKinds.includes('redis'))(
+  'drayq check warns of a Redis that keeps nothing on disk',
+  async () => {
+    const server = await startServer('redis', { config: ['appendonly no'] });
+    onTestFinished(() => server.stop());
+    const app = await openApp('redis', {}, server.url);
+    expect(await app.start(['check']).ended).toMatchObject({
+      code: 0,
+      stdout: expect.stringMatching(/^Warning: Redis at .* a restart loses .* set appendonly to yes\.$/m),
+    });
+  },
+);
+
+test('the readable log spells out terminal escapes in a message, a field and an error', async () => {
+  const app = await openApp('sqlite', { isTerminal: true });
+  await app.push('echoing', { text: '\x1b[2J\x9b\r\u202e' });
+  const { stdout } = await app.start(['work', '--stop-when-empty'], { FORCE_COLOR: '0' }).ended;
+  for (const place of ['message ', 'field=', 'Error: error '])
+    expect(stdout).toContain(`${place}\\u001b[2J\\u009b\\u000d\\u202e`);
+  expect(stdout).not.toMatch(/[^\P{Cc}\n]|\u202e/u);
 });

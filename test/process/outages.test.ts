@@ -19,13 +19,14 @@ describe.each(serverKinds)('workers on %s', (kind) => {
     const statusOf = async (path: string) => (await get(path)).status;
 
     const accepted: string[] = [];
-    let isPushing = true;
-    const pushing = (async () => {
-      while (isPushing && accepted.length < 20_000)
+    const pushUntil = async (isOver: () => boolean) => {
+      while (!isOver())
         accepted.push(
           ...(await app.pushMany('quick', 10, { ms: 2 }).catch(() => statusOf('/live').then(() => []))),
         );
-    })();
+    };
+    let isDown = false;
+    const pushing = pushUntil(() => isDown || accepted.length >= 20_000);
     await expect.poll(() => app.ledger('end').length).toBeGreaterThan(100);
     expect(await statusOf('/ready')).toBe(200);
     await server.kill();
@@ -33,17 +34,17 @@ describe.each(serverKinds)('workers on %s', (kind) => {
     expect(await statusOf('/live')).toBe(200);
     // An idle worker would sleep through a quick restart.
     await tree.prints('Waiting for the store');
-    const before = accepted.length;
-    await server.restart();
-    await expect.poll(() => accepted.length).toBeGreaterThan(before + 100);
-    isPushing = false;
+    isDown = true;
     await pushing;
+    const before = accepted.length;
+    await Promise.all([server.restart(), pushUntil(() => accepted.length > before + 100)]);
 
     await app.isEmpty();
     const ended = app.ledger('end').map(({ id }) => id);
     expect(ended).toEqual(expect.arrayContaining(accepted));
     expect(new Set(ended).size).toBe(ended.length);
     expect(tree.output.stdout.match(/Waiting for the store/g)!.length).toBeLessThanOrEqual(2);
+    expect(tree.output.stdout.match(/"level":/g)!.length).toBeLessThanOrEqual(8);
     await expect
       .poll(async () => (await get('/metrics')).text())
       .toContain(`drayq_outcomes_total{queue="default",outcome="completed"} ${ended.length}\n`);
@@ -51,21 +52,27 @@ describe.each(serverKinds)('workers on %s', (kind) => {
     await app.sees('start', await app.push('heedful'));
     await server.kill();
     await expect(app.push('quick')).rejects.toMatchObject({ name: 'StoreUnavailableError' });
+    const stoppedAt = performance.now();
     tree.signal('SIGTERM');
     expect((await tree.ended).code).toBe(0);
+    // The docs promise the grace and 9 seconds.
+    expect(performance.now() - stoppedAt).toBeLessThan(200 + 9000);
   }, 120_000);
 
-  test('with a clock that is ten minutes fast steal no lease and run nothing early', async () => {
-    const app = await openApp(kind, { sleep: '50ms' });
-    const held = await app.push('held');
+  test('with clocks that are ten minutes slow and fast steal no lease and run nothing early', async () => {
+    const app = await openApp(kind, { sleep: '50ms', skew: -600_000 });
+    const startedAt = Date.now();
+    const [retried, held] = [await app.push('postponing'), await app.push('held')];
     await app.work('--single');
     await app.sees('start', held);
     const delayed = await app.later('5m', 'quick');
     app.configure({ skew: 600_000 });
     expect((await app.start(['work', '--stop-when-empty']).ended).stdout).toContain('Ran 0 jobs.');
-    expect(await app.queue.jobs()).toMatchObject([
-      { id: delayed, state: 'delayed' },
-      { id: held, attempts: 1 },
-    ]);
+    expect(await app.queue.jobs({ state: 'running' })).toMatchObject([{ id: held, attempts: 1 }]);
+    const waiting = await app.queue.jobs({ state: 'delayed' });
+    expect(waiting.map(({ id }) => id)).toEqual(expect.arrayContaining([retried, delayed]));
+    // The third is what the slow worker pushed.
+    expect(waiting).toHaveLength(3);
+    for (const { dueAt } of waiting) expect(Number(dueAt)).toBeGreaterThanOrEqual(startedAt + 300_000);
   });
 });

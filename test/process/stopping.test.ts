@@ -33,6 +33,16 @@ describe.each(sharedStoreKinds)('stopping on %s', (kind) => {
       expect(await app.queue.jobs()).toMatchObject([expected, expected]);
     }
   });
+
+  test('a job module that throws is shown once, and costs no try', async () => {
+    const app = await openApp(kind, { workers: 3 });
+    writeFileSync(join(app.folder, 'broken'), '');
+    const id = await app.push('quick');
+    const { code, stdout, stderr } = await app.start(['work']).ended;
+    expect([code, stdout]).toEqual([1, '']);
+    expect(stderr).toMatch(/^drayq: The jobs did not load: This release is broken \(.*jobs.js:\d+\)\n$/);
+    expect(await app.queue.find(id)).toMatchObject({ state: 'pending', attempts: 0 });
+  });
 });
 
 describe('stopping', () => {
@@ -50,16 +60,6 @@ describe('stopping', () => {
     tree.signal('SIGTERM');
     expect((await tree.ended).code).toBe(0);
     expect(await app.queue.find(id)).toMatchObject({ state: 'pending', attempts: 1 });
-  });
-
-  test('a job module that throws is shown once, and costs no try', async () => {
-    const app = await openApp('sqlite', { workers: 3 });
-    writeFileSync(join(app.folder, 'broken'), '');
-    const id = await app.push('quick');
-    const { code, stdout, stderr } = await app.start(['work']).ended;
-    expect([code, stdout]).toEqual([1, '']);
-    expect(stderr).toMatch(/^drayq: The jobs did not load: This release is broken \(.*jobs.js:\d+\)\n$/);
-    expect(await app.queue.find(id)).toMatchObject({ state: 'pending', attempts: 0 });
   });
 
   test('--stop-when-empty runs what is due and leaves what is delayed', async () => {

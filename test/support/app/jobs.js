@@ -39,11 +39,22 @@ async function untilOpen(signal) {
   while (!isOpen()) await sleep(10, null, { signal });
 }
 
-export const quick = noted('quick', {}, ({ ms }) => ms && sleep(ms));
-export const held = noted('held', {}, () => untilOpen());
-export const heedful = noted('heedful', {}, (_, { signal, job }) => {
+function untilOpenOrAborted(_, { signal, job }) {
   signal.addEventListener('abort', () => note('abort', job));
   return untilOpen(signal);
+}
+
+export const quick = noted('quick', {}, ({ ms }) => ms && sleep(ms));
+export const held = noted('held', {}, () => untilOpen());
+export const heedful = noted('heedful', {}, untilOpenOrAborted);
+export const heedfulAlone = noted('heedful-alone', { concurrency: { max: 1 } }, untilOpenOrAborted);
+export const postponing = noted('postponing', { retry: { backoff: '5m' } }, async (_, { queue }) => {
+  await queue.later('5m', quick, {});
+  throw new Error('Not yet');
+});
+export const echoing = noted('echoing', { retry: { tries: 1 } }, ({ text }, { log }) => {
+  log.info({ field: text }, `message ${text}`);
+  throw new Error(`error ${text}`);
 });
 export const blocking = noted('blocking', {}, ({ ms = Infinity }) => {
   const pause = new Int32Array(new SharedArrayBuffer(4));

@@ -1,14 +1,16 @@
 import { spawn } from 'node:child_process';
 import { chmodSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { defineJob, unchecked } from 'drayq';
 import { postgresStore } from 'drayq/postgres';
 import pg from 'pg';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { HOUR, ids, job, manyJobs } from '../../../src/store/conformance/trial.js';
 import { findBinary } from '../../support/binaries.ts';
 import { temporaryFolder } from '../../support/processes.ts';
+import { latch, openQueue, queueWith, range } from '../../support/queues.ts';
 import { freePort, startServer } from '../../support/servers.ts';
-import { freshStore } from '../../support/stores.ts';
+import { freshStore, type StoreAddress } from '../../support/stores.ts';
 import { connectTo, trialOn, watching } from '../../support/trials.ts';
 import { expectToWork, sqlKinds, unmigrated, work } from './support.ts';
 
@@ -34,6 +36,31 @@ async function behindPgBouncer(url: string) {
   child.stderr.on('data', (chunk) => (log += chunk));
   await expect.poll(() => log).toContain('process up');
   return `postgres://app@127.0.0.1:${ownPort}/shop`;
+}
+
+function noting() {
+  const ran: number[] = [];
+  return {
+    ran,
+    note: defineJob({ name: 'note', data: unchecked<number>(), handle: (n) => void ran.push(n) }),
+  };
+}
+
+async function clientOf(url: string) {
+  const client = new pg.Client(url);
+  await client.connect();
+  onTestFinished(() => client.end());
+  return client;
+}
+
+async function notificationsOf({ store, prefix }: StoreAddress) {
+  const listener = await clientOf(store as string);
+  const heard: pg.Notification[] = [];
+  await listener
+    .on('notification', (notification) => heard.push(notification))
+    .query(`LISTEN ${prefix}_jobs`);
+  // The server sends what it has for a connection before it answers.
+  return () => listener.query('SELECT 1').then(() => heard);
 }
 
 describe.runIf(sqlKinds.includes('postgres'))('postgres', () => {
@@ -77,32 +104,97 @@ describe.runIf(sqlKinds.includes('postgres'))('postgres', () => {
     expect(ran.sort()).toEqual(ids(jobs));
   });
 
-  test('wake-ups return after the listening connection is killed', async () => {
-    const address = await freshStore('postgres');
+  test.runIf(pgbouncer)(
+    'behind PgBouncer a worker runs what transactions commit, and nothing else',
+    async () => {
+      const url = await behindPgBouncer(unmigrated('postgres').store);
+      const { note, ran } = noting();
+      const { queue, work, logs } = await openQueue('postgres', { store: url, jobs: [note], sleep: '50ms' });
+      work(5);
+      const client = await clientOf(url);
+      for (const n of range(10)) {
+        await client.query('BEGIN');
+        await queue.within(client).push(note, n);
+        await client.query(n % 2 === 0 ? 'COMMIT' : 'ROLLBACK');
+      }
+      await expect.poll(() => queue.counts()).toEqual({});
+      expect([ran.sort(), logs]).toEqual([[0, 2, 4, 6, 8], []]);
+    },
+  );
+
+  test('wake-ups return after the listening connection is killed, with a handful of log lines at most', async () => {
+    const { note, ran } = noting();
+    const { address, another, work, logs } = await openQueue('postgres', { jobs: [note], sleep: '1h' });
     const trial = trialOn(address);
     const watcher = await watching(trial.connect());
+    work();
     const query = await connectTo(address);
-    const listeners = `FROM pg_stat_activity WHERE query = 'LISTEN ${address.prefix}_jobs'`;
-    expect(await query(`SELECT pg_terminate_backend(pid) ${listeners}`)).toHaveLength(1);
+    const listeners = `FROM pg_stat_activity WHERE query = 'LISTEN ${address.prefix}_jobs' AND state = 'idle'`;
+    await expect.poll(() => query(`SELECT 1 ${listeners}`)).toHaveLength(2);
+    expect(await query(`SELECT pg_terminate_backend(pid) ${listeners}`)).toHaveLength(2);
     await expect.poll(() => watcher.wakes).toBe(2);
     await trial.add(job('a'));
     await expect.poll(() => watcher.wakes).toBe(3);
+
+    const pusher = another();
+    for (const n of range(5)) {
+      await pusher.push(note, n);
+      await expect.poll(() => ran).toContain(n);
+    }
+    expect(logs.length).toBeLessThanOrEqual(3);
   });
 
   test('many pushes at once make few and small notifications', async () => {
     const address = await freshStore('postgres');
-    const listener = new pg.Client(address.store as string);
-    const payloads: string[] = [];
-    await listener.on('notification', ({ payload }) => payloads.push(payload!)).connect();
-    onTestFinished(() => listener.end());
-    await listener.query(`LISTEN ${address.prefix}_jobs`);
+    const notifications = await notificationsOf(address);
     const { store } = trialOn(address);
     const startedAt = performance.now();
     await Promise.all(manyJobs(300).map((job) => store.add([job])));
     await store.close();
-    await listener.query('SELECT 1');
+    const payloads = (await notifications()).map(({ payload }) => payload);
     expect(new Set(payloads)).toEqual(new Set(['q']));
     expect(payloads.length).toBeLessThan(2 + (performance.now() - startedAt) / 4);
+  });
+
+  test('transactions that push at once neither wait for each other nor notify, and share a few notifications', async () => {
+    const address = await freshStore('postgres');
+    const url = address.store as string;
+    const notifications = await notificationsOf(address);
+    // Held until all have committed, so that their number does not depend on how long that takes.
+    const { open, opened } = latch();
+    class SlowToNotify extends pg.Client {
+      query(query, ...rest) {
+        const send = () => super.query(query, ...rest);
+        return /pg_notify/.test(query.text ?? query) ? opened.then(send) : send();
+      }
+    }
+    const pool = new pg.Pool({ connectionString: url, Client: SlowToNotify });
+    onTestFinished(() => pool.end());
+    const queue = queueWith({ store: postgresStore({ pool }), prefix: address.prefix });
+    onTestFinished(open);
+    const { note } = noting();
+    const clients = await Promise.all(range(20).map(() => clientOf(url)));
+
+    for (const round of range(5)) {
+      // None commits before all have pushed, which a lock that one of them kept would prevent.
+      await Promise.all(
+        clients.map(async (client) => {
+          await client.query('BEGIN');
+          await queue.within(client).push(note, round);
+        }),
+      );
+      await Promise.all(clients.flatMap((client) => [client.query('COMMIT'), queue.push(note, round)]));
+    }
+    expect((await queue.counts()).default.pending).toBe(200);
+    // PostgreSQL commits transactions that notify one at a time.
+    expect(await notifications()).toEqual([]);
+
+    open();
+    await queue.close();
+    const payloads = (await notifications()).map(({ payload }) => payload);
+    expect(new Set(payloads)).toEqual(new Set(['default']));
+    // The one held, one for all since, and the reminders that follow a push in a transaction.
+    expect(payloads.length).toBeLessThanOrEqual(10);
   });
 
   test('a call waits for a full pool where the server allows no spare connection', async () => {

@@ -3,7 +3,7 @@ import { defineJob, unchecked } from 'drayq';
 import { createTestQueue } from 'drayq/testing';
 import { describe, expect, test } from 'vitest';
 import { storeKinds } from '../support/stores.ts';
-import { drivers } from './libraries.ts';
+import { drivers, openAcrossAwaits } from './libraries.ts';
 import { application, fail, note, stored } from './support.ts';
 
 const other = storeKinds.includes('redis') ? 'redis' : 'memory';
@@ -112,7 +112,7 @@ test('the test queue takes any transaction', async () => {
   expect(queue.pushed(note)).toEqual([1]);
 });
 
-test.each(drivers.filter(({ synchronous }) => !synchronous))(
+test.each(drivers)(
   'a job that times out inside a transaction of $name has its failure recorded, and its push undone',
   async (library) => {
     const job = defineJob({
@@ -120,13 +120,15 @@ test.each(drivers.filter(({ synchronous }) => !synchronous))(
       timeout: '200ms',
       retry: { tries: 1 },
       handle: (_, { signal }): Promise<void> =>
-        session.transaction(async (tx) => {
+        transaction(async (tx) => {
           await queue.within(tx).push(note, 1);
           if (!signal.aborted) await once(signal, 'abort');
           throw signal.reason;
         }),
     });
     const { queue, session } = await application(library, 'store', { jobs: [job] });
+    const transaction: typeof session.transaction = (work) =>
+      library.synchronous ? openAcrossAwaits(session.database, work) : session.transaction(work);
     const id = await queue.push(job);
     await queue.work({ stopWhenEmpty: true });
     expect(await queue.jobs()).toMatchObject([{ id, state: 'failed', reason: 'timed-out' }]);

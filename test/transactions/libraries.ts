@@ -52,6 +52,14 @@ async function between(
   }
 }
 
+/** A transaction on a synchronous SQLite connection that stays open while its work awaits. */
+export const openAcrossAwaits = (database: any, work: Work) =>
+  between(
+    TRANSACTION,
+    (sql) => database.exec(sql),
+    () => work(database),
+  );
+
 function pooled(pool: any, connect: () => Promise<any>, adapt = (connection: any) => connection): Session {
   let connection: any;
   const run = (sql: string) => connection.query(sql);

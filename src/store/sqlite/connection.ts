@@ -1,3 +1,4 @@
+import { statSync } from 'node:fs';
 import { messageOf } from '../../support/errors.js';
 import type { Mode } from '../sql/engine.js';
 import { raw, runSync, type Program, type Sql } from '../sql/statement.js';
@@ -19,6 +20,10 @@ const BEGIN_READ = raw('BEGIN');
 const BEGIN_WRITE = raw('BEGIN IMMEDIATE');
 const COMMIT = raw('COMMIT');
 
+export function isDurable(mode: Mode): boolean {
+  return mode !== 'read' && mode !== 'write';
+}
+
 /** Another connection holds the lock. */
 export function isLocked(error: unknown): boolean {
   return /database (table |schema )?is locked|locking protocol|connection is busy/.test(messageOf(error));
@@ -33,23 +38,32 @@ export function isInTransaction(error: unknown): boolean {
 export class Connection {
   readonly #database: SqliteDatabase;
   readonly #isBorrowed: boolean;
+  readonly #file: string | undefined;
+  readonly #inode: bigint | undefined;
   readonly #prepared = new Map<string, Prepared>();
   /** Of a connection of the store's own, once it is set up. */
   #syncLevel: number | undefined;
 
-  constructor(database: SqliteDatabase, isBorrowed: boolean) {
+  /** `file` is where the store has opened it. Without one, it is the application's. */
+  constructor(database: SqliteDatabase, file: string | undefined) {
     this.#database = database;
-    this.#isBorrowed = isBorrowed;
+    this.#isBorrowed = file === undefined;
+    this.#file = file;
+    this.#inode = this.#presentInode();
+  }
+
+  /** SQLite goes on with a file that was deleted or replaced, where no other process sees what it writes. */
+  hasLostFile(): boolean {
+    return this.#inode !== undefined && this.#presentInode() !== this.#inode;
   }
 
   readonly query = ({ text, params }: Sql): object[] =>
     (this.#prepared.get(text) ?? this.#prepare(text))(params);
 
   transaction<Result>(mode: Mode, program: Program<Result>): Result {
-    const isDurable = mode !== 'read' && mode !== 'write';
-    if (this.#isBorrowed) return this.#borrowing(isDurable, () => this.#transact(mode, program));
+    if (this.#isBorrowed) return this.#borrowing(isDurable(mode), () => this.#transact(mode, program));
     if (this.#syncLevel === undefined) this.#setUp();
-    const level = isDurable ? SYNC_FULL : SYNC_NORMAL;
+    const level = isDurable(mode) ? SYNC_FULL : SYNC_NORMAL;
     if (mode !== 'read' && level !== this.#syncLevel) {
       this.#database.exec(`PRAGMA synchronous = ${level}`);
       this.#syncLevel = level;
@@ -72,6 +86,10 @@ export class Connection {
     if (!this.#isBorrowed) this.#database.close();
   }
 
+  #presentInode(): bigint | undefined {
+    return this.#file ? statSync(this.#file, { bigint: true, throwIfNoEntry: false })?.ino : undefined;
+  }
+
   #setUp(): void {
     this.#database.exec(`
       PRAGMA busy_timeout = 0;
@@ -85,7 +103,7 @@ export class Connection {
   }
 
   /** Leaves the application's connection with the settings that it had. */
-  #borrowing<Result>(isDurable: boolean, work: () => Result): Result {
+  #borrowing<Result>(syncs: boolean, work: () => Result): Result {
     const restore: string[] = [];
     const change = (name: string, from: number, to: number): void => {
       this.#database.exec(`PRAGMA ${name} = ${to}`);
@@ -94,7 +112,7 @@ export class Connection {
     try {
       const timeout = this.#pragma('busy_timeout');
       if (timeout > 0) change('busy_timeout', timeout, 0);
-      const level = isDurable ? this.#pragma('synchronous') : SYNC_FULL;
+      const level = syncs ? this.#pragma('synchronous') : SYNC_FULL;
       if (level < SYNC_FULL) change('synchronous', level, SYNC_FULL);
       return work();
     } finally {

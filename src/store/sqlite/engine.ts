@@ -4,12 +4,14 @@ import type { Dialect } from '../sql/dialect.js';
 import type { Engine, Mode } from '../sql/engine.js';
 import { checkFormat, migrate, readFormat } from '../sql/format.js';
 import { runSync, type Program } from '../sql/statement.js';
-import { isInTransaction, isLocked, type Connection } from './connection.js';
+import { isDurable, isInTransaction, isLocked, type Connection } from './connection.js';
 import { watchChanges } from './watch.js';
 
 const MAX_LOCK_WAIT = 10_000;
 /** Calls that resolve at once would otherwise starve timers and signals for as long as there are jobs. */
 const MAX_TURN = 10;
+/** Besides before each push. */
+const CHECK_FILE_EVERY = 500;
 
 export class SqliteEngine implements Engine {
   readonly #dialect: Dialect;
@@ -19,6 +21,7 @@ export class SqliteEngine implements Engine {
   #openConnection: Connection | undefined;
   #identity: string | undefined;
   #turnedAt = 0;
+  #fileSeenAt = 0;
 
   constructor(dialect: Dialect, description: string, connect: () => Connection) {
     this.#dialect = dialect;
@@ -28,6 +31,7 @@ export class SqliteEngine implements Engine {
 
   async run<Result>(mode: Mode, program: () => Program<Result>): Promise<Result> {
     const attempt = (): Result => {
+      if (isDurable(mode) || performance.now() - this.#fileSeenAt > CHECK_FILE_EVERY) this.#followFile();
       if (this.#identity === undefined && mode !== 'migration') this.#prepareTables();
       return this.#connection.transaction(mode, program());
     };
@@ -73,6 +77,14 @@ export class SqliteEngine implements Engine {
 
   get #connection(): Connection {
     return (this.#openConnection ??= this.#connect());
+  }
+
+  #followFile(): void {
+    this.#fileSeenAt = performance.now();
+    if (!this.#openConnection?.hasLostFile()) return;
+    process.emitWarning(`${this.#description} was deleted or replaced, with its jobs. It is opened afresh.`);
+    this.#openConnection.close();
+    this.#openConnection = this.#identity = undefined;
   }
 
   #prepareTables(): string {

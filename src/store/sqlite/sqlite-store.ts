@@ -38,7 +38,8 @@ export function sqliteStore(options: SqliteStoreOptions): Store {
   }
   const file = !path || path === ':memory:' ? path : resolve(path);
   const description = file ? `sqlite:${file}` : "the application's SQLite database";
-  const connect = (): Connection => new Connection(database ?? openDatabase(file!), database !== undefined);
+  const connect = (): Connection =>
+    new Connection(database ?? openDatabase(file!), database ? undefined : file);
   let opened: string | undefined;
   return new SqlStore({
     description,

@@ -6,6 +6,11 @@ import { createTables } from './schema.js';
 // UNIX_TIMESTAMP goes through the session's time zone, and is wrong for an hour when clocks go back.
 const NOW = raw(`(TIMESTAMPDIFF(MICROSECOND, '1970-01-01 00:00:00', UTC_TIMESTAMP(3)) DIV 1000)`);
 
+// Unless it is merged, the subquery `found` reads a whole queue. MariaDB obeys the first comment, MySQL the second.
+const SELECT_MERGING = raw(
+  `/*M! SET STATEMENT optimizer_switch = 'derived_merge=on' FOR */ SELECT /*+ MERGE(found) */`,
+);
+
 export function mysqlDialect(prefix: string): Dialect {
   // On a table that looks small the planner would scan, and wait for every row that is locked.
   const by = (table: string, index: string): Sql => raw(`${prefix}_${table} FORCE INDEX (${index})`);
@@ -40,7 +45,7 @@ export function mysqlDialect(prefix: string): Dialect {
     limit: limitTo,
     // MariaDB would keep a lock on the index entry after a range. That can be the head of the next queue, which
     // its takes would skip. So the index is walked in a subquery, which locks nothing, and rows are locked by id.
-    claim: (columns, condition, limit) => sql`SELECT ${columns}
+    claim: (columns, condition, limit) => sql`${SELECT_MERGING} ${columns}
       FROM (SELECT sort_rank AS found_rank, at AS found_at, id AS found_id FROM ${jobsInOrder} WHERE ${condition}) AS found
       STRAIGHT_JOIN ${jobsById} ON id = found_id WHERE ${condition}
       ORDER BY found_rank, found_at, found_id ${limitTo(limit)} FOR UPDATE SKIP LOCKED`,

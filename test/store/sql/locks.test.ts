@@ -1,6 +1,6 @@
 // A take skips locked rows. So a transaction that locks more than it changes makes jobs start out of turn.
 import { describe, expect, test } from 'vitest';
-import { HOUR, ids, job } from '../../../src/store/conformance/trial.js';
+import { HOUR, ids, job, manyJobs } from '../../../src/store/conformance/trial.js';
 import { mysqlDialect } from '../../../src/store/mysql/dialect.js';
 import { exchange } from '../../../src/store/sql/exchange.js';
 import { runAsync } from '../../../src/store/sql/statement.js';
@@ -46,5 +46,18 @@ describe.runIf(sqlKinds.includes('mysql'))(
 
       expect(ids(await trial.take())).toEqual(['a', 'b']);
     });
+  },
+);
+
+test.runIf(sqlKinds.includes('mysql'))(
+  'mysql: a take reads few rows, even where subqueries are not merged by default',
+  async () => {
+    const address = await freshStore('mysql');
+    await trialOn(address).add(...manyJobs(1000));
+    const query = await connectTo(address);
+    await query(`SET optimizer_switch = 'derived_merge=off'`);
+    await runAsync(taking('q', 5)(mysqlDialect(address.prefix)), ({ text, params }) => query(text, params));
+    const [{ Value }] = await query(`SHOW SESSION STATUS LIKE 'Handler_read_next'`);
+    expect(Number(Value)).toBeLessThan(50);
   },
 );

@@ -48,14 +48,23 @@ describe.each(storeKinds)('limits on %s', (kind) => {
       rateLimit: { max: 3, per: '150ms' },
       handle: () => void starts.push(Date.now()),
     });
-    const { queue, another } = await openQueue(kind, { jobs: [job] });
+    // How many fit in a short window depends on the machine's speed, so a long one shows that it is used in full.
+    let hourlyStarts = 0;
+    const hourly = defineJob({
+      name: 'hourly',
+      rateLimit: { max: 3, per: '1h' },
+      handle: () => void hourlyStarts++,
+    });
+    const { queue, another } = await openQueue(kind, { jobs: [job, hourly] });
+    await queue.pushMany(hourly, Array(12).fill({}));
     await queue.pushMany(job, Array(12).fill({}));
     while (starts.length < 12) {
       const machine = another();
       await machine.work({ stopWhenEmpty: true });
       await machine.close();
     }
-    expect(mostInAnySpan(starts, 150)).toBe(3);
+    expect(mostInAnySpan(starts, 150)).toBeLessThanOrEqual(3);
+    expect(hourlyStarts).toBe(3);
   });
 
   test('the answer to a 429 holds back its key on every worker, and no other key', async () => {

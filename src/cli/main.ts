@@ -1,3 +1,4 @@
+import { once } from 'node:events';
 import { readFileSync } from 'node:fs';
 import { Command } from 'commander';
 import { DrayqError, messageOf } from '../support/errors.js';
@@ -43,7 +44,7 @@ export async function main(argv: readonly string[]): Promise<void> {
   for (const add of commands) add(program);
 
   try {
-    await program.parseAsync(argv);
+    await Promise.race([program.parseAsync(argv), stalled()]);
   } catch (error) {
     const isExpected =
       error instanceof DrayqError || typeof (error as { code?: unknown } | null)?.code === 'string';
@@ -51,4 +52,12 @@ export async function main(argv: readonly string[]): Promise<void> {
     process.stderr.write(`drayq: ${printable(text)}\n`);
     await exit(1);
   }
+}
+
+/** With nothing left to wait for, Node would end a command that is stuck as if it had succeeded. */
+async function stalled(): Promise<never> {
+  await once(process, 'beforeExit');
+  throw new DrayqError(
+    'The command waits for a promise that can never settle. See what the config, its jobs() and its services() await.',
+  );
 }

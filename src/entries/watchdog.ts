@@ -1,4 +1,4 @@
-import { workerData } from 'node:worker_threads';
-import { watch, type WatchdogData } from '../supervisor/child/watchdog.js';
+import { parentPort, workerData } from 'node:worker_threads';
+import { watch } from '../supervisor/child/watchdog.js';
 
-watch(workerData as WatchdogData);
+watch(workerData as number, parentPort!);

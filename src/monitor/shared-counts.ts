@@ -30,6 +30,7 @@ export async function sharedCounts(backend: Backend): Promise<Counts> {
   if (took < QUICK) return counts;
   const expiresAt = now + Math.round(Math.min(took * LIFE_PER_COST, LONGEST_LIFE));
   const value = JSON.stringify({ counts, expiresAt } satisfies Saved);
-  await store.commit({ records: [{ ...LAST_COUNT, value, expiresAt }], isRepeatable: true });
+  // A store that refuses writes has all the more need of its gauges.
+  await store.commit({ records: [{ ...LAST_COUNT, value, expiresAt }], isRepeatable: true }).catch(() => {});
   return counts;
 }

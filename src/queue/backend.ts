@@ -4,7 +4,7 @@ import type { Settings } from '../config/settings.js';
 import type { JobSpec } from '../job/spec.js';
 import { ALL_CAPABILITIES, type Capability, type Store } from '../store/contract.js';
 import { DrayqError } from '../support/errors.js';
-import { defaultLogger, type Logger } from '../support/logger.js';
+import { defaultLogger, neverThrowing, type Logger } from '../support/logger.js';
 import type { PushSettings } from './prepare.js';
 import { SharedWrites } from './shared-writes.js';
 
@@ -64,7 +64,8 @@ export class Backend implements PushSettings {
   }
 
   logger(): Promise<Logger> {
-    return (this.#logger ??= this.settings.logger ? Promise.resolve(this.settings.logger) : defaultLogger());
+    const { logger } = this.settings;
+    return (this.#logger ??= logger ? Promise.resolve(neverThrowing(logger)) : defaultLogger());
   }
 
   has(capability: Capability): boolean {

@@ -11,7 +11,7 @@ import { Outage } from '../worker/outage.js';
 import { recoverJobs } from '../worker/recover.js';
 import { LAST_CALL } from '../worker/shift.js';
 import { Pool } from './pool.js';
-import type { Loaded } from './protocol.js';
+import { IS_WORKER, type Loaded } from './protocol.js';
 import { ReloadListener } from './reload-requests.js';
 import { SCALE_EVERY, Scaler } from './scaling.js';
 import { WorkerProcess, type Family } from './worker-process.js';
@@ -38,6 +38,11 @@ export class Parent {
   }
 
   static async create(configPath: string, selection: Selection): Promise<Parent> {
+    if (IS_WORKER in globalThis) {
+      throw new DrayqError(
+        'supervise was called inside a worker, which would start workers without end. Call it from a file that the config does not import.',
+      );
+    }
     const [env, cwd] = [{ ...process.env }, workingFolder()];
     const { settings, root } = await loadProject(configPath);
     const backend = new Backend(settings, { root });

@@ -1,7 +1,7 @@
 import type { Group } from '../config/groups.js';
 import { startTimer } from '../support/async.js';
 import { messageOf } from '../support/errors.js';
-import type { Logger } from '../support/logger.js';
+import { neverThrowing, type Logger } from '../support/logger.js';
 import type { WorkerProcess } from './worker-process.js';
 
 /** A worker that has lived this long was not part of a crash loop. */
@@ -26,7 +26,7 @@ export class Pool {
     this.group = group;
     this.#wanted = loaded.length;
     this.#spawn = spawn;
-    this.#log = log.child({ supervisor: group.name });
+    this.#log = neverThrowing(log.child({ supervisor: group.name }));
     for (const worker of loaded) this.#adopt(worker);
   }
 

@@ -37,3 +37,6 @@ export interface Alarm {
 }
 
 export const ALARM_PIPE = 4;
+
+/** Set on the global object of a worker process, where the application's own copy of drayq can see it. */
+export const IS_WORKER = Symbol.for('drayq.worker');

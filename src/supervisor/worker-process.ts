@@ -18,6 +18,7 @@ import type { Outage } from '../worker/outage.js';
 import { INTERRUPTED } from '../worker/recover.js';
 import { LAST_CALL } from '../worker/shift.js';
 import { DISPOSAL_TIME } from '../worker/work.js';
+import { killTree } from './kill-tree.js';
 import { ALARM_PIPE, type Alarm, type Loaded, type ToChild, type ToParent } from './protocol.js';
 
 /** What the processes of one parent share. */
@@ -214,7 +215,7 @@ export class WorkerProcess {
 
   #kill(whyLost: (id: string) => Failure): void {
     this.#whyLost ??= whyLost;
-    this.#child.kill('SIGKILL');
+    void killTree(this.#child);
   }
 
   #send(message: ToChild): void {

@@ -1,4 +1,5 @@
 import { styleText } from 'node:util';
+import { messageOf } from './errors.js';
 import { printable } from './text.js';
 
 interface LogMethod {
@@ -28,6 +29,29 @@ export async function defaultLogger(): Promise<Logger> {
   const format = process.stdout.isTTY ? (json: string) => readable(JSON.parse(json) as Line) : String;
   const write = (json: string): void => void process.stdout.write(format(json));
   return pino<never, boolean>({ base: { pid: process.pid } }, { write });
+}
+
+/** For drayq's own lines. A logger whose transport has died throws, which must not end the process. */
+export function neverThrowing(logger: Logger): Logger {
+  const guarded =
+    (level: Exclude<keyof Logger, 'child'>): LogMethod =>
+    (...line: unknown[]) => {
+      try {
+        logger[level](...(line as Parameters<LogMethod>));
+      } catch (error) {
+        if (!hasWarned)
+          process.emitWarning(`The config's logger threw, so lines are lost: ${messageOf(error)}`);
+        hasWarned = true;
+      }
+    };
+  let hasWarned = false;
+  return {
+    debug: guarded('debug'),
+    info: guarded('info'),
+    warn: guarded('warn'),
+    error: guarded('error'),
+    child: (fields) => logger.child(fields),
+  };
 }
 
 function readable({ level, time, msg = '', err, ...fields }: Line): string {

@@ -40,9 +40,9 @@ export class Verdicts {
 
   /** Null for a job that only has to be deleted. */
   returned(run: Run, result: unknown): Transition | null {
-    if (result instanceof Pause) return this.#paused(run, result.waits);
     if (isSnooze(result)) return this.#snoozed(run, result);
     if (run.hasCalledSnooze) return this.threw(run, unreturnedSnooze(run.job.name));
+    if (result instanceof Pause) return this.#paused(run, result.waits);
     if (run.abortedBy === 'interrupted' && run.mayBeCutShort) return this.threw(run, run.abortReason);
     if (run.mayBeCutShort) this.#runtime.log.warn(run.logFields, RETURNED_AFTER_ABORT);
 
@@ -70,6 +70,7 @@ export class Verdicts {
   }
 
   threw(run: Run, thrown: unknown): Transition {
+    if (isSnooze(thrown)) return this.threw(run, unreturnedSnooze(run.job.name));
     const { abortedBy } = run;
     const reason = abortedBy === 'timed-out' || abortedBy === 'interrupted' ? abortedBy : 'threw';
     // An aborted call throws something vague, and the signal's reason says more.

@@ -33,6 +33,13 @@ test('a snooze that is not returned fails the job, in a worker and in runJob', a
   await expect(runJob(job, {})).rejects.toThrow('Write "return snooze(…)"');
 });
 
+test.each([
+  ['thrown', (_, { snooze }) => Promise.reject(snooze('1s'))],
+  ['followed by a pause', (_, { snooze, step }) => (snooze('1s'), step.sleep('rest', '1h'))],
+])('so does one that is %s', async (_, handle) => {
+  expect((await failureOf(handle)).found!.error!.message).toContain('Write "return snooze(…)"');
+});
+
 test('a snooze is not kept as the result of a step', async () => {
   const { found } = await failureOf((_, { step, snooze }) => step.run('call', () => snooze('1s')));
   expect(found!.error!.message).toContain("step 'call' returned a snooze");

@@ -177,6 +177,8 @@ describe('bad input gets one message with the fix', () => {
     [['work', '--workers', '4x'], config(CONFIG), /--workers is '4x'/],
     [['work', '--queue', 'a,,b'], config(CONFIG), /a name at every comma/],
     [['work', '--supervisor', 'mail'], config(CONFIG), /no supervisor named 'mail'/],
+    [['work', '--supervisor', 'a', '--supervisor', 'b'], config(CONFIG), /--supervisor is given twice/],
+    [['check'], config('export default { jobs: () => new Promise(() => {}) };'), /can never settle/],
     [['push', 'fial'], config(CONFIG), /Did you mean fail\?/],
     [['push', 'fail', '{why:1}'], config(CONFIG), /not JSON.*Quote it/],
     [['push', 'child', '{"a":1}'], config(CONFIG), /takes no data/],

@@ -1,22 +1,26 @@
-import { spawn } from 'node:child_process';
+import { spawn, spawnSync } from 'node:child_process';
 import { once } from 'node:events';
+import { readFileSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { createQueue, defineJob, unchecked } from 'drayq';
 import { expect, onTestFinished, test } from 'vitest';
 import { CLI, project, startNode } from '../support/processes.ts';
 
 const CONFIG = `
-import { defineJob, unchecked } from 'drayq';
+import { execSync } from 'node:child_process';
+import { defineJob, supervise, unchecked } from 'drayq';
 const handlers = {
   talk: (_, { log }) => new Promise((resolve) => (log.info('out'), process.stderr.write('err', () => setImmediate(resolve)))),
   float: (data) => new Promise(() => void Promise.reject(Object.assign(new Error('Refused.'), { config: data }))),
   exit: () => process.exit(3),
   pass() {},
+  shell: () => execSync('sleep 600 & echo $! > sleeper; wait'),
 };
-export default {
+const config = {
   jobs: Object.entries(handlers).map(([name, handle]) => defineJob({ name, data: unchecked(), handle, keep: '1h' })),
   ...JSON.parse(process.env.SETTINGS),
-};`;
+};
+export default config;`;
 
 function open(settings: object, setUp = '') {
   const cwd = project({ 'drayq.config.js': `${CONFIG}\n${setUp}` });
@@ -73,3 +77,61 @@ test('a job that keeps killing its worker waits out its backoff, and lets its qu
   await becomes(behind, { state: 'completed' });
   await becomes(poison, { state: 'delayed', attempts: 5 });
 });
+
+test('a program that a handler has started ends with its worker', async () => {
+  const { cwd, push, work, becomes } = open({ tries: 1, timeout: '2s', grace: 0 });
+  work();
+  await becomes(await push('shell'), { reason: 'timed-out' });
+  const sleeper = Number(readFileSync(join(cwd, 'sleeper'), 'utf8'));
+  await expect.poll(() => isRunning(sleeper)).toBe(false);
+});
+
+test('a worker that blocks while it loads does not outlive its parent', async () => {
+  const tree = open({}, `if (process.send) { console.log('Loading.'); for (;;); }`).work();
+  await tree.prints('Loading.');
+  tree.signal('SIGKILL');
+  expect(await tree.ended).toMatchObject({ code: null });
+});
+
+test('a crash while the code loads does not show the properties of its error', async () => {
+  const crash = `if (process.send) Promise.reject(Object.assign(new Error('Refused.'), { token: 'SECRET' }));`;
+  const { code, stderr } = await open({}, crash).work().ended;
+  expect([code, stderr.includes('Refused.'), stderr.includes('SECRET')]).toEqual([1, true, false]);
+});
+
+test('supervise is refused inside a worker', async () => {
+  const nested = `if (process.send && !process.env.IS_NESTED) { process.env.IS_NESTED = 1; supervise(); }`;
+  await open({}, nested).work().prints('supervise was called inside a worker');
+});
+
+test('a logger that throws ends neither a worker nor its parent', async () => {
+  const breaking = `
+    const fail = () => { throw new Error('The transport has exited.'); };
+    config.logger = { debug: fail, info: fail, warn: fail, error: fail, child: () => config.logger };`;
+  const { push, work, becomes } = open({ tries: 1 }, breaking);
+  const tree = work();
+  await becomes(await push('talk'), { reason: 'threw' });
+  await becomes(await push('exit'), { reason: 'worker-died' });
+  await becomes(await push('pass'), { state: 'completed' });
+  await tree.prints("The config's logger threw");
+});
+
+test('a pusher and a worker go on with a new SQLite file once theirs is deleted', async () => {
+  const { cwd, push, work, becomes } = open({});
+  const tree = work();
+  await becomes(await push('pass'), { state: 'completed' });
+  tree.signalAll('SIGSTOP');
+  rmSync(join(cwd, '.drayq'), { recursive: true });
+  const id = await push('pass');
+  tree.signalAll('SIGCONT');
+  await becomes(id, { state: 'completed' });
+  await tree.prints('was deleted or replaced');
+  expect((await startNode([CLI, 'show', id], { cwd, env: { SETTINGS: '{}' } }).ended).stdout).toContain(
+    'completed',
+  );
+});
+
+/** An orphan that has ended stays a zombie until something reaps it. */
+function isRunning(pid: number) {
+  return /^[^Z\s]/.test(spawnSync('ps', ['-o', 'state=', '-p', `${pid}`], { encoding: 'utf8' }).stdout);
+}

@@ -64,7 +64,9 @@ describe.each(drivers)('an outbox on $kind', (library) => {
     };
 
     await commit((tx) => tx.push(note, 1));
-    expect((await drayq(folder, ['status'])).stdout).toMatch(/^Jobs wait in the outbox.*the oldest for \d/);
+    expect((await drayq(folder, ['status', '--json'])).stderr).toMatch(
+      /^Jobs wait in the outbox.*the oldest for \d/,
+    );
     expect(await waited()).toBeGreaterThan(0);
     await new Relay(outbox, store).moveBatch();
     expect((await drayq(folder, ['status'])).stdout).toBe('No jobs and no workers.\n');

@@ -39,3 +39,12 @@ test('a quick count is made for each scrape, and a slow one serves all instances
   now += 1000;
   expect(await pendingAfterPush('d', other)).toBe(4);
 });
+
+test('a slow count is shown even if the store refuses to keep it', async () => {
+  let elapsed = 0;
+  const store = new MemoryStore();
+  await store.add([job('a')]);
+  vi.spyOn(store, 'commit').mockRejectedValue(new Error('The store is read-only.'));
+  const metrics = await scraperOf(store, () => (elapsed += 1000));
+  expect(await metrics()).toContain('state="pending"} 1\n');
+});

@@ -2,7 +2,7 @@ import type { Command } from 'commander';
 import { readOutboxWait, readStatus, type QueueStatus } from '../../monitor/status.js';
 import { JOB_STATES } from '../../queue/job-info.js';
 import { formatDuration } from '../../support/duration.js';
-import { print, printJson, printTable } from '../output.js';
+import { print, printJson, printTable, warn } from '../output.js';
 import { JSON_OPTION, withQueue, type JsonOption } from '../project.js';
 
 export function addStatus(program: Command): void {
@@ -13,14 +13,14 @@ export function addStatus(program: Command): void {
     .action(
       withQueue(async ({ backend }, { json }: JsonOption) => {
         const queues = await readStatus(backend);
-        if (json) return printJson(Object.fromEntries(queues.map(({ queue, ...status }) => [queue, status])));
-        if (queues.length > 0) printQueues(queues);
+        if (json) printJson(Object.fromEntries(queues.map(({ queue, ...status }) => [queue, status])));
+        else if (queues.length > 0) printQueues(queues);
         const outboxWait = await readOutboxWait(backend);
         if (outboxWait)
-          print(
+          warn(
             `Jobs wait in the outbox for a worker to move them, the oldest for ${formatDuration(outboxWait)}.`,
           );
-        else if (queues.length === 0) print('No jobs and no workers.');
+        else if (!json && queues.length === 0) print('No jobs and no workers.');
       }),
     );
 }

@@ -3,6 +3,7 @@ import { selectGroups, type Group, type Selection } from '../../config/groups.js
 import { concurrency, queueList, workers } from '../../config/settings.js';
 import { addActivity, type ActivityByQueue } from '../../monitor/activity.js';
 import type { HealthSubject } from '../../monitor/health.js';
+import { DrayqError } from '../../support/errors.js';
 import type { Logger } from '../../support/logger.js';
 import { wholeNumber } from '../../support/options.js';
 import { count } from '../../support/text.js';
@@ -27,7 +28,10 @@ export function addWork(program: Command): void {
   program
     .command('work')
     .description('run jobs, in worker processes under a parent')
-    .option('--supervisor <name>', 'only that supervisor')
+    .option('--supervisor <name>', 'only that supervisor', (name, earlier?: string) => {
+      if (earlier === undefined) return name;
+      throw new DrayqError('--supervisor is given twice. Name one, or none to run them all.');
+    })
     .option(
       '--queue <a,b>',
       'these queues in order, in place of the supervisors',
@@ -86,6 +90,7 @@ async function workAlone(command: Command, selection: Selection, options: Option
     import('../../worker/finish-process.js'),
     import('../../worker/crash.js'),
   ]);
+  exitOnCrash();
   const queue = await openQueue(command);
   const groups = selectGroups(queue.backend.settings, selection).map((group) => ({
     ...group,
@@ -97,7 +102,6 @@ async function workAlone(command: Command, selection: Selection, options: Option
   let wasSignalled = (): boolean => false;
   await serveHealthIfAsked({ backend: queue.backend, activity, isWorking: () => !wasSignalled() }, options);
 
-  exitOnCrash();
   const shift = new Shift(runtime, groups, { stopWhenEmpty: options.stopWhenEmpty, endsProcess: true });
   wasSignalled = onStopSignals(runtime.log, shift);
   // With no parent there is nothing to reload, and whatever restarts this process brings the new code.

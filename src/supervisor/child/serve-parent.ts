@@ -12,20 +12,29 @@ import { Shift } from '../../worker/shift.js';
 import type { TryWatcher } from '../../worker/slots.js';
 import { startRuntime, unservedBy } from '../../worker/work.js';
 import type { Worker } from '../../worker/worker.js';
-import type { ToChild, ToParent } from '../protocol.js';
+import { IS_WORKER, type ToChild, type ToParent } from '../protocol.js';
 import { Board } from './board.js';
-import type { WatchdogData } from './watchdog.js';
+import type { Watched } from './watchdog.js';
 
 /** The life of a worker process: load, work, and stop when the parent says so or is gone. */
 export function serveParent(): void {
-  const parent = process.ppid;
+  // Before the application's code, which may block while it loads.
+  const watchdog = new Thread(new URL('./watchdog.js', import.meta.url), {
+    workerData: process.ppid,
+    execArgv: [],
+    env: {},
+    resourceLimits: { maxYoungGenerationSizeMb: 1 },
+  });
+  watchdog.unref();
   let runtime: Runtime | undefined;
   let shift: Shift | undefined;
 
   const finish = (): void => void finishProcess(runtime, process.connected ? [] : (shift?.workers ?? []));
   const end = (how: 'retire' | 'stop' | 'hurry'): void => (shift ? shift[how]() : finish());
 
+  Object.assign(globalThis, { [IS_WORKER]: true });
   outliveOutput();
+  exitOnCrash(({ message }) => send({ type: 'crashed', message }));
   process.on('message', (message: ToChild) => {
     if (message.type === 'load') {
       load(message).then(
@@ -33,8 +42,7 @@ export function serveParent(): void {
         (error: unknown) => send({ type: 'failed', message: messageOf(error) }, () => process.exit(1)),
       );
     } else if (message.type === 'work') {
-      exitOnCrash(({ message }) => send({ type: 'crashed', message }));
-      shift = startShift(runtime!, message.id, message.group, parent);
+      shift = startShift(runtime!, message.id, message.group, watchdog);
       void shift.ended.then(finish);
     } else {
       end(message.type);
@@ -65,7 +73,7 @@ async function load({ configPath, selection }: ToChild & { type: 'load' }): Prom
   return runtime;
 }
 
-function startShift(runtime: Runtime, id: string, group: Group, parent: number): Shift {
+function startShift(runtime: Runtime, id: string, group: Group, watchdog: Thread): Shift {
   const { maxMemory } = group;
   const isWornOut = (worker: Worker): boolean => {
     // Not before its first job, or a limit below what the code needs to load would replace workers for ever.
@@ -75,30 +83,17 @@ function startShift(runtime: Runtime, id: string, group: Group, parent: number):
   };
   return new Shift(runtime, [group], {
     id,
-    watcher: startWatchdog(group, parent),
+    watcher: watchTries(group, watchdog),
     isWornOut: maxMemory ? isWornOut : undefined,
     endsProcess: true,
   });
 }
 
-function startWatchdog({ concurrency, retryAfter, grace, maxBlocked }: Group, parent: number): TryWatcher {
+function watchTries({ concurrency, retryAfter, grace, maxBlocked }: Group, watchdog: Thread): TryWatcher {
   const board = new Board(concurrency);
   const interval = Math.min(250, retryAfter / 10, Math.max(10, maxBlocked / 4));
-  const workerData: WatchdogData = {
-    memory: board.memory,
-    slots: concurrency,
-    interval,
-    grace,
-    maxBlocked,
-    parent,
-  };
-  const resourceLimits = { maxYoungGenerationSizeMb: 1 };
-  new Thread(new URL('./watchdog.js', import.meta.url), {
-    workerData,
-    execArgv: [],
-    env: {},
-    resourceLimits,
-  }).unref();
+  const watched: Watched = { memory: board.memory, slots: concurrency, interval, grace, maxBlocked };
+  watchdog.postMessage(watched);
   setInterval(() => board.beat(), interval).unref();
   return {
     started: (run) => void (run.boardSlot = board.write(run.job.id, run.route!.policy.timeout)),

@@ -1,15 +1,15 @@
 import { writeSync } from 'node:fs';
+import type { MessagePort } from 'node:worker_threads';
 import { ALARM_PIPE, type Alarm } from '../protocol.js';
 import { Board, monotonic } from './board.js';
 
-export interface WatchdogData {
+export interface Watched {
   memory: SharedArrayBuffer;
   slots: number;
   /** How often the worker beats. */
   interval: number;
   grace: number;
   maxBlocked: number;
-  parent: number;
 }
 
 const MISSED_BEATS = 2;
@@ -18,7 +18,18 @@ const MISSED_BEATS = 2;
 const ORPHAN_TIME = 3000;
 
 /** Runs in a thread of its own, and sees what a blocked worker cannot: itself, a passed deadline, a dead parent. */
-export function watch({ memory, slots, interval, grace, maxBlocked, parent }: WatchdogData): void {
+export function watch(parent: number, worker: MessagePort): void {
+  const loading = setInterval(
+    () => process.ppid !== parent && process.kill(process.pid, 'SIGKILL'),
+    ORPHAN_TIME,
+  );
+  worker.once('message', (watched: Watched) => {
+    clearInterval(loading);
+    watchShift(parent, watched);
+  });
+}
+
+function watchShift(parent: number, { memory, slots, interval, grace, maxBlocked }: Watched): void {
   const board = new Board(slots, memory);
   let lastPulse = board.pulse;
   // Counted in looks rather than by a clock, so that time spent frozen or asleep does not count.

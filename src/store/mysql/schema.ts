@@ -1,6 +1,8 @@
 /**
  * Text is kept as bytes. No collation that MySQL and MariaDB share tells "a" from "a ", and bytes
  * come back the same whatever character set a connection has.
+ *
+ * A duplicate key locks the gap before it. Keys descend, so that this is never where jobs without one are added.
  */
 export function createTables(prefix: string): string[] {
   return [
@@ -27,7 +29,7 @@ export function createTables(prefix: string): string[] {
   data LONGBLOB NOT NULL,
   KEY by_order (queue, state, sort_rank, at, id),
   KEY by_lane (lane, state, priority DESC, at, id),
-  UNIQUE KEY by_key (unique_key)
+  UNIQUE KEY by_key (unique_key DESC)
 ) ENGINE = InnoDB ROW_FORMAT = DYNAMIC`,
     `CREATE TABLE IF NOT EXISTS ${prefix}_records (
   name VARBINARY(200) NOT NULL PRIMARY KEY,

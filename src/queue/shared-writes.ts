@@ -1,6 +1,6 @@
 import { setImmediate } from 'node:timers';
 import type { Store } from '../store/contract.js';
-import { deferred, type Deferred } from '../support/async.js';
+import { deferred, settlesWithin, type Deferred } from '../support/async.js';
 import { StoreUnavailableError } from '../support/errors.js';
 import { withNotices, type PreparedJob } from './prepare.js';
 import type { Destination } from './pusher.js';
@@ -15,8 +15,10 @@ interface Waiting {
 const WRITE_LENGTH = 4 * 2 ** 20;
 const JOB_OVERHEAD = 200;
 const WORTH_SHARING = 32;
+/** A write of unique keys that takes longer may be waiting for a transaction that holds one of them. */
+const STALLED_AFTER = 500;
 
-/** Pushes made in the same turn, or while a write is in flight, share the next write. No timer is involved. */
+/** Pushes made in the same turn, or while a write is in flight, share the next write. No push waits for a timer. */
 export class SharedWrites implements Destination {
   readonly #store: () => Store;
   #waiting: Waiting[] = [];
@@ -24,6 +26,9 @@ export class SharedWrites implements Destination {
   #mostInFlight = 1;
   #isScheduled = false;
   #idle: Deferred | undefined;
+  #isStalled = false;
+  /** Takes the pushes without keys past a write that has stalled. */
+  #detour: SharedWrites | undefined;
 
   constructor(store: () => Store) {
     this.#store = store;
@@ -48,9 +53,12 @@ export class SharedWrites implements Destination {
   /** Resolves once every push made so far has been answered. */
   async flush(): Promise<void> {
     while (this.#waiting.length + this.#inFlight > 0) await (this.#idle ??= deferred()).promise;
+    await this.#detour?.flush();
   }
 
   #enqueue(push: Waiting): void {
+    if (this.#isStalled && !hasKeys(push.jobs))
+      return (this.#detour ??= new SharedWrites(this.#store)).#enqueue(push);
     this.#waiting.push(push);
     this.#schedule();
   }
@@ -73,10 +81,16 @@ export class SharedWrites implements Destination {
 
   readonly #written = (): void => {
     this.#inFlight--;
+    this.#isStalled = false;
     if (this.#waiting.length > 0) return this.#schedule();
     this.#idle?.resolve();
     this.#idle = undefined;
   };
+
+  #stall(): void {
+    this.#isStalled = true;
+    for (const push of this.#waiting.splice(0)) this.#enqueue(push);
+  }
 
   #nextBatch(most: number): Waiting[] {
     let pushes = 0;
@@ -91,7 +105,10 @@ export class SharedWrites implements Destination {
       const jobs: PreparedJob[] = [];
       for (const push of batch) for (const job of push.jobs) jobs.push(job);
       const store = this.#store();
-      const duplicates = await store.add(withNotices(jobs));
+      const adding = store.add(withNotices(jobs));
+      if (!store.isPipelined && hasKeys(jobs))
+        void settlesWithin(STALLED_AFTER, adding).then((isInTime) => isInTime || this.#stall());
+      const duplicates = await adding;
       if (store.isPipelined) this.#mostInFlight = 2;
       for (const push of batch) push.resolve(duplicates);
     } catch (error) {
@@ -107,6 +124,10 @@ export class SharedWrites implements Destination {
       }
     }
   }
+}
+
+function hasKeys(jobs: readonly PreparedJob[]): boolean {
+  return jobs.some(({ key }) => key !== null);
 }
 
 export function idsOf(jobs: readonly PreparedJob[], duplicates: ReadonlyMap<string, string>): string[] {

@@ -3,8 +3,12 @@ import { settle } from '../lifecycle/settle.js';
 import { isCompletion } from '../lifecycle/transition.js';
 import type { Grant } from '../limits/gates.js';
 import { slotKeeperId } from '../queue/cancel.js';
+import { settlesWithin } from '../support/async.js';
 import type { Run } from './run.js';
 import type { Runtime } from './runtime.js';
+
+/** A write that takes longer may be waiting for a job that an application's transaction has locked. */
+const STALLED_AFTER = 500;
 
 /**
  * Outcomes that affect other jobs, through a limit or a parent, and so need a commit of their own.
@@ -20,6 +24,7 @@ export class Entangled {
   readonly #admitted: Run[] = [];
   readonly #grants: Grant[] = [];
   #writing: Promise<void> | undefined;
+  #writingSince = 0;
 
   /** `onWritten` is called after each write, with no runs if it failed. */
   constructor(runtime: Runtime, onWritten: (runs: readonly Run[]) => void) {
@@ -33,6 +38,10 @@ export class Entangled {
 
   get isWaiting(): boolean {
     return this.size > 0 && !this.#writing;
+  }
+
+  get isStalled(): boolean {
+    return this.#writing !== undefined && performance.now() - this.#writingSince >= STALLED_AFTER;
   }
 
   add(run: Run): void {
@@ -62,7 +71,15 @@ export class Entangled {
     if (this.size > 0) await this.write();
   }
 
+  /** The same, but it only waits until the write stalls. */
+  async flushUnlessStalled(): Promise<void> {
+    const flushed = this.flush();
+    if (await settlesWithin(STALLED_AFTER, flushed)) return flushed;
+    flushed.catch(this.#runtime.outage.report);
+  }
+
   async #write(): Promise<Run[]> {
+    this.#writingSince = performance.now();
     const { store, clock } = this.#runtime;
     const [runs, admitted] = [this.#ended.slice(), this.#admitted.slice()];
     const starts = this.#grants.map((grant) => ({ ...grant, by: clock.after(0) }));

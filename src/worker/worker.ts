@@ -193,10 +193,12 @@ export class Worker {
   /**
    * Normally before the take, which then sees what they let out. A worker that runs jobs side by side
    * and has more waiting takes them meanwhile, and what ends during one commit shares the next.
+   * So does any worker whose commit has stalled.
    */
   async #writeEntangled(): Promise<void> {
     const { entangled } = this.#outcomes;
-    if (!this.#overlapsWrites) return entangled.flush();
+    if (this.slots.isIsolating) return entangled.flush();
+    if (!this.#overlapsWrites && !entangled.isStalled) return entangled.flushUnlessStalled();
     if (entangled.size >= this.group.concurrency * ROUNDS_UNWRITTEN) await entangled.write();
     this.#writeAside();
   }

@@ -12,7 +12,7 @@ import { setPaused } from './control.js';
 import { forgetAll, forgetOne, retryAll, retryOne, type BulkOptions } from './failed-list.js';
 import { findStored, Inspector, jobId, type Counts, type JobFilter } from './inspector.js';
 import type { JobInfo } from './job-info.js';
-import { JobPusher, type Destination } from './pusher.js';
+import { JobPusher } from './pusher.js';
 import { Results } from './results.js';
 
 export interface WorkOptions {
@@ -79,12 +79,12 @@ export class StoreQueue extends JobPusher implements Queue {
   readonly #transactions: Transactions;
   readonly #working = new Map<Promise<unknown>, AbortController>();
 
-  constructor(backend: Backend, destination: Destination = backend.writes) {
-    super(backend, destination);
+  constructor(backend: Backend) {
+    super(backend, backend.writes);
     this.backend = backend;
     this.#inspector = new Inspector(backend);
     this.#results = new Results(() => backend.storeFor('result', 'records'));
-    this.#transactions = new Transactions(backend, destination);
+    this.#transactions = new Transactions(backend);
   }
 
   within(transaction: object): Pusher {

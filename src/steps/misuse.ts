@@ -18,6 +18,10 @@ export async function insideStep<Result>(
   }
 }
 
+export function repeatedStep(where: string): string {
+  return `${where} comes twice. Give each step its own name, such as one with an index.`;
+}
+
 export function enclosingStep(replay: object): string | undefined {
   const step = enclosing.getStore();
   return step?.replay === replay ? step.name : undefined;

@@ -4,6 +4,8 @@ import { job as readJob } from '../job/define-job.js';
 import type { Job } from '../job/definition.js';
 import { toPlainJson } from '../job/plain-json.js';
 import { isSnooze, snooze, unreturnedSnooze } from '../job/snooze.js';
+import { repeatedStep } from '../steps/misuse.js';
+import { when } from '../support/duration.js';
 import { DrayqError } from '../support/errors.js';
 import { newId } from '../support/ids.js';
 import { show } from '../support/text.js';
@@ -54,13 +56,21 @@ function stepsWithoutQueue(job: string): Step {
       `runJob: the step ${String(name)} of ${job} needs a queue. Push the job to createTestQueue(config), and drain it.`,
     );
   };
+  const names = new Set<string>();
+  const enter = (name: string): string => {
+    const where = `${job}: step ${show(name)}`;
+    if (names.has(name)) throw new DrayqError(repeatedStep(where));
+    names.add(name);
+    return where;
+  };
   return {
     async run(name, work) {
+      const where = enter(name);
       const result = await work();
       if (result === undefined) return result;
-      return toPlainJson(result, Infinity, `${job}: step ${show(name)}: result`).value as typeof result;
+      return toPlainJson(result, Infinity, `${where}: result`).value as typeof result;
     },
-    sleep: async () => {},
+    sleep: async (name, wait) => void when(wait, `${enter(name)}: the wait`),
     waitFor: needsQueue,
     call: needsQueue,
     all: needsQueue,

@@ -7,15 +7,14 @@ import { job as readJob } from '../job/define-job.js';
 import type { Job } from '../job/definition.js';
 import { Backend } from '../queue/backend.js';
 import { queueNames } from '../queue/listing.js';
-import type { PreparedJob } from '../queue/prepare.js';
 import { StoreQueue, type Queue } from '../queue/queue.js';
 import { Scheduler } from '../schedule/scheduler.js';
-import { MemoryStore } from '../store/memory/memory-store.js';
 import { duration, type Duration } from '../support/duration.js';
 import { refuse } from '../support/options.js';
 import { Runtime } from '../worker/runtime.js';
 import { Shift } from '../worker/shift.js';
 import { quietLogger } from './quiet-logger.js';
+import { RecordingStore } from './recording-store.js';
 
 export interface TestQueue extends Queue {
   /** The data of each push of this job that stored one, oldest first, whether or not it has run. */
@@ -37,33 +36,28 @@ export interface TestQueueOptions {
 export function createTestQueue(config: Config = {}, { now = new Date() }: TestQueueOptions = {}): TestQueue {
   if (!(Number(now) > 0)) refuse('createTestQueue: now', now, 'Give a valid Date.');
   const clock = { time: Number(now) };
-  const settings = { logger: quietLogger, ...readSettings(config), store: new MemoryStore(() => clock.time) };
+  const settings = {
+    logger: quietLogger,
+    ...readSettings(config),
+    store: new RecordingStore(() => clock.time),
+  };
   delete settings.outbox;
   return new StillQueue(new Backend(settings, { elapsed: () => clock.time }), clock);
 }
 
 class StillQueue extends StoreQueue implements TestQueue {
   readonly #clock: { time: number };
-  readonly #pushes: PreparedJob[];
   #runtime: Promise<Runtime> | undefined;
 
   constructor(backend: Backend, clock: { time: number }) {
-    const pushes: PreparedJob[] = [];
-    super(backend, {
-      async write(jobs) {
-        const ids = await backend.writes.write(jobs);
-        for (const [index, job] of jobs.entries())
-          if (ids[index] === job.id || job.key?.replaceWithin) pushes.push(job);
-        return ids;
-      },
-    });
+    super(backend);
     this.#clock = clock;
-    this.#pushes = pushes;
   }
 
   pushed<Input>(job: Job<Input>): Input[] {
     const { name } = readJob(job, 'pushed: the job');
-    return this.#pushes.filter((push) => push.name === name).map((push) => parseData(push.data) as Input);
+    const { added } = this.backend.store as RecordingStore;
+    return added.filter((push) => push.name === name).map((push) => parseData(push.data) as Input);
   }
 
   now(): Date {

@@ -20,10 +20,10 @@ export class Transactions {
   readonly #places: Places;
   readonly #wakeUps = { store: new WakeUps(), outbox: new WakeUps() };
 
-  constructor(backend: Backend, destination: Destination) {
+  constructor(backend: Backend) {
     this.#backend = backend;
     this.#places = new Places(backend);
-    this.afterCommit = new AfterCommit(destination, () => backend.logger());
+    this.afterCommit = new AfterCommit(backend.writes, () => backend.logger());
   }
 
   destinationFor(candidate: unknown): Destination {

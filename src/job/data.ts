@@ -71,7 +71,7 @@ export function parseDataOrKeep(text: string): unknown {
 }
 
 /** Valibot and ArkType end a message with the value, and messages end up in logs. */
-const QUOTED_VALUE = /(?:[:,]? (?:but )?received | \(was )["\d-].*/gi;
+const QUOTED_VALUE = /(?:[:,]? (?:but )?received | \(was )["\d-].*/gis;
 
 export function describeIssues(issues: readonly StandardSchemaV1.Issue[], where: string): string {
   const shown = issues

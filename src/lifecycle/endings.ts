@@ -109,21 +109,24 @@ function onFailedJob(
 
 /** From the failed list back to the queue, with all its tries, a new `expires` and its unique key. */
 export function revived(job: Transition['job'], meta: JobMeta, now: number): Transition {
-  const expiresAt = meta.expiresIn === undefined ? null : now + meta.expiresIn;
+  const firstDueAt = meta.firstDueAt ?? job.dueAt;
+  // One that was cancelled during its delay still has to wait for its time.
+  const dueAt = Math.max(now, firstDueAt);
+  const expiresAt = meta.expiresIn === undefined ? null : dueAt + meta.expiresIn;
   return {
     job,
     meta,
     set: {
-      state: 'pending',
-      at: now,
-      dueAt: now,
+      state: dueAt > now ? 'delayed' : 'pending',
+      at: dueAt,
+      dueAt,
       attempts: 0,
       expiresAt,
       key: meta.key,
       meta: {
         ...lasting(meta),
         failures: undefined,
-        firstDueAt: meta.firstDueAt ?? job.dueAt,
+        firstDueAt,
         revivals: (meta.revivals ?? 0) + 1,
       },
     },

@@ -111,20 +111,19 @@ export async function forgetJobs(store: Store, jobs: readonly ListedJob[]): Prom
 async function* failedBatches(store: Store, only: string | undefined): AsyncGenerator<ListedJob[]> {
   const { now: began } = await store.read({});
   for (const queue of only === undefined ? await queueNames(store) : [only]) {
-    // Latest first, so that whatever fails from now on lies behind the listing's start.
-    let after: Position = { priority: 0, at: began, id: '~' };
-    for (;;) {
-      const jobs = await store.list({
+    // Oldest first, which is the order that they come back in.
+    for (let after: Position | undefined; ;) {
+      const listed: ListedJob[] = await store.list({
         queue,
         state: 'failed',
         after,
-        reverse: true,
         limit: AT_ONCE,
         maxData: 0,
       });
+      const jobs = listed.filter(({ at }) => at <= began);
       if (jobs.length === 0) break;
       after = jobs.at(-1)!;
-      yield jobs.toReversed();
+      yield jobs;
     }
   }
 }

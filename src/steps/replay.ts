@@ -6,7 +6,7 @@ import { never } from '../support/async.js';
 import { DrayqError } from '../support/errors.js';
 import { text } from '../support/options.js';
 import { show } from '../support/text.js';
-import { enclosingStep, insideStep, RaceWatch } from './misuse.js';
+import { enclosingStep, insideStep, RaceWatch, repeatedStep } from './misuse.js';
 import { stepKey, stepRecord, type Journal, type StepState } from './records.js';
 
 /** What a paused job waits for. It stays paused only while `unchanged` is so. */
@@ -22,6 +22,8 @@ export interface StepHost {
   readonly jobName: string;
   /** How often the job has come back from the failed list. */
   readonly revivals: number;
+  /** The lane that it holds up while it is paused, if it is ordered. */
+  keptSlot(): string | null;
   /** Why no further step may start, once the try has been aborted. */
   whyAborted(): { reason: Error; isShutdown: boolean } | undefined;
   /** Throws if work that has just returned may have been cut short. */
@@ -86,6 +88,8 @@ export class Replay {
   #journal: Promise<Journal> | undefined;
   #active = 0;
   #ended = false;
+  /** The first step that paused or was kept from starting. */
+  #unfinished: string | undefined;
   /** Takes the place of a pause. Once it is set, no further step starts. */
   #endOtherwise: (() => void) | undefined;
 
@@ -111,6 +115,19 @@ export class Replay {
     if (this.#active === 0) this.#end();
   }
 
+  /** The same for a handler that has returned. Completing the job would drop any step that it did not wait for. */
+  afterReturn(complete: () => void): void {
+    this.afterSteps(() => {
+      if (this.#unfinished === undefined) return complete();
+      const where = `${this.#host.jobName}: step ${show(this.#unfinished)}`;
+      this.#host.fail(
+        new PermanentError(
+          `${where} had not finished when the handler returned. Await every step; forEach does not.`,
+        ),
+      );
+    });
+  }
+
   /** Asks the store, for a wait that is about to give up. */
   async latestSignal(name: string): Promise<ReturnType<Journal['signal']>> {
     return (await (this.#journal = this.#host.readJournal())).signal(name);
@@ -122,7 +139,10 @@ export class Replay {
     body: (scope: StepScope<StepState & { kind: Kind }>) => Promise<Result | Paused>,
   ): Promise<Result> {
     // A step inside another has to go on, or the outer one could never finish.
-    if (this.#ended || (this.#endOtherwise && enclosingStep(this) === undefined)) return never();
+    if (this.#ended || (this.#endOtherwise && enclosingStep(this) === undefined)) {
+      this.#unfinished ??= name;
+      return never();
+    }
     this.#active++;
     try {
       const scope = await this.#open(name, kind);
@@ -130,6 +150,7 @@ export class Replay {
       const result = this.#stopIfAborted(scope.key) ?? (await body(scope));
       if (!(result instanceof Paused)) return result;
       this.#waits.push(result.wait);
+      this.#unfinished ??= name;
     } catch (error) {
       if (!(error instanceof StepMistake)) throw error;
       this.#fail(new PermanentError(error.message));
@@ -147,8 +168,7 @@ export class Replay {
     const { jobId, jobName } = this.#host;
     const where = `${jobName}: step ${show(name)}`;
     const order = this.#names.size;
-    if (this.#names.has(name))
-      throw new StepMistake(`${where} comes twice. Give each step its own name, such as one with an index.`);
+    if (this.#names.has(name)) throw new StepMistake(repeatedStep(where));
     this.#names.add(name);
     const outer = kind === 'run' ? undefined : enclosingStep(this);
     if (outer !== undefined)

@@ -47,6 +47,12 @@ export function createStep(host: StepHost, replay: Replay, settings: PushSetting
         where,
       }),
     );
+    const slot = host.keptSlot();
+    if (slot !== null && children.some(({ lane }) => lane === slot)) {
+      throw new StepMistake(
+        `${where}: ${name} has this job's ordered key, so it could only start after this job has ended. Give it another concurrency name or key.`,
+      );
+    }
     const tally = {
       ...tallyRecord(host.jobId, key),
       value: JSON.stringify({ open: children.length, pages: 0 } satisfies Tally),
@@ -86,6 +92,8 @@ export function createStep(host: StepHost, replay: Replay, settings: PushSetting
     run: <Result>(name: string, work: () => Result | Promise<Result>) =>
       replay.enter(name, 'run', async ({ where, kept, keep }) => {
         if (kept) return kept.value as Result;
+        if (typeof work !== 'function')
+          throw new StepMistake(`${where}: the work is not a function. Write step.run(name, () => …).`);
         const result = await replay.work(name, work);
         // Kept as the step's result, it would have the next pass skip the work.
         if (isSnooze(result))

@@ -74,6 +74,7 @@ function stepHostOf(run: Run, { store, clock, outage }: Runtime): StepHost {
     jobId: job.id,
     jobName: job.name,
     revivals: run.meta.revivals ?? 0,
+    keptSlot: () => run.keptSlot,
     whyAborted: () =>
       run.abortReason && { reason: run.abortReason, isShutdown: run.abortedBy === 'interrupted' },
     checkFinished() {

@@ -18,8 +18,8 @@ import type { Runtime } from './runtime.js';
 const RETURNED_AFTER_ABORT =
   'The handler returned after its signal had aborted, which counts as done. To leave work unfinished, call signal.throwIfAborted().';
 
-/** After this many deaths in a row a job waits out its backoff, or it could keep its queue from ever moving. */
-const DEATHS_WITHOUT_PAUSE = 5;
+/** From this try on, a job whose worker always dies waits out its backoff, or its queue might never move. */
+const POISON_AT_TRY = 10;
 
 /** What the worker puts in place of a handler's result when its steps have paused. */
 export class Pause {
@@ -88,8 +88,10 @@ export class Verdicts {
     const meta = withFailure({ ...run.meta, firstStart }, { attempt, at: now, ...how });
     if (attempt >= tries || thrown instanceof PermanentError) return this.giveUp(run, meta, attempt, thrown);
 
+    const isPoison =
+      attempt >= POISON_AT_TRY && meta.failures!.every(({ reason }) => reason === 'worker-died');
     // The job itself has not failed, so it keeps its place at the head of the queue.
-    const isBlameless = how.reason === 'interrupted' || (how.reason === 'worker-died' && !keepsDying(meta));
+    const isBlameless = !isPoison && (how.reason === 'worker-died' || how.reason === 'interrupted');
     const pause = isBlameless ? 0 : this.#pauseAfter(run, attempt, thrown);
     if (retryFor !== undefined && now + pause > firstStart + retryFor)
       return this.giveUp(run, meta, attempt, thrown);
@@ -224,9 +226,4 @@ export class Verdicts {
       error: thrown ?? Object.assign(new Error(error.message), error),
     };
   }
-}
-
-function keepsDying({ failures = [] }: JobMeta): boolean {
-  const last = failures.slice(-DEATHS_WITHOUT_PAUSE);
-  return last.filter(({ reason }) => reason === 'worker-died').length === DEATHS_WITHOUT_PAUSE;
 }

@@ -1,12 +1,40 @@
 // Ordinary slips in a handler must not make a job vanish, run early or show its data.
 import { once } from 'node:events';
-import { defineJob, unchecked } from 'drayq';
+import { defineJob, schedule, unchecked } from 'drayq';
 import { createTestQueue, runJob } from 'drayq/testing';
+import * as v from 'valibot';
 import { describe, expect, test } from 'vitest';
-import { openQueue, recordingLogger } from '../support/queues.ts';
+import { openQueue, queueWith, range, recordingLogger } from '../support/queues.ts';
 import { storeKinds } from '../support/stores.ts';
 
 describe.each(storeKinds)('on %s', (kind) => {
+  test('a job that was cancelled during its delay is retried for its own time', async () => {
+    const job = defineJob({ name: 'remind', handle() {} });
+    const { queue, drain } = await openQueue(kind, { jobs: [job] });
+    const id = await queue.later('7d', job);
+    const { dueAt } = (await queue.find(id))!;
+    await queue.cancel(id);
+    expect(await queue.retry('all')).toBe(1);
+    expect(await drain()).toEqual({ ran: 0 });
+    expect(await queue.find(id)).toMatchObject({ state: 'delayed', dueAt });
+  });
+
+  test('retrying all brings back the oldest failures first, however many there are', async () => {
+    const ran: number[] = [];
+    const job = defineJob({
+      name: 'apply',
+      data: unchecked<number>(),
+      retry: { tries: 1 },
+      handle: (n) => (ran.push(n) <= 1100 ? Promise.reject(new Error('Not yet.')) : undefined),
+    });
+    const { queue, drain } = await openQueue(kind, { jobs: [job] });
+    await queue.pushMany(job, range(1100));
+    await drain(100);
+    await queue.retry('all');
+    await drain(100);
+    expect(ran.slice(1100)).toEqual(range(1100));
+  });
+
   test('maxWait does not bring forward a debounced push that has a time of its own', async () => {
     const job = defineJob({ name: 'sync', debounce: { wait: '1s', maxWait: '10s' }, handle() {} });
     const { queue } = await openQueue(kind);
@@ -43,6 +71,78 @@ test.each([
 test('a snooze is not kept as the result of a step', async () => {
   const { found } = await failureOf((_, { step, snooze }) => step.run('call', () => snooze('1s')));
   expect(found!.error!.message).toContain("step 'call' returned a snooze");
+});
+
+test.each([
+  ['pauses', (step) => step.sleep('late', '1d')],
+  ['has yet to start', (step) => step.run('first', () => {}).then(() => step.run('late', () => {}))],
+])('a step that is not awaited and %s fails the job', async (_, start) => {
+  const { found } = await failureOf((_, { step }) => void start(step));
+  expect(found!.error!.message).toContain("step 'late' had not finished");
+});
+
+test('a job whose worker always dies waits out its backoff in the end, and lets its queue move', async () => {
+  const poison = defineJob({ name: 'poison', retry: { tries: 'unlimited', backoff: '1h' }, handle() {} });
+  const { queue, store, drain } = await openQueue('memory', { jobs: [poison] });
+  const id = await queue.push(poison);
+  const take = { worker: 'doomed', queues: ['default'], limit: 1, lease: 0 };
+  const dieOnce = async () => {
+    await store.exchange({ done: [], changes: [], take });
+    // It judges the lost try, and is stopped before the next.
+    const stop = new AbortController();
+    await queueWith({ store, jobs: [poison], events: { retrying: () => stop.abort() } }).work({
+      signal: stop.signal,
+    });
+    return (await queue.find(id))!.state;
+  };
+  const states = [];
+  while (states.length < 10) states.push(await dieOnce());
+  expect(states).toEqual([...Array(9).fill('pending'), 'delayed']);
+  await queue.push(poison);
+  expect(await drain()).toEqual({ ran: 1 });
+});
+
+test('step.run names a promise in place of a function', async () => {
+  const { found } = await failureOf((_, { step }) => step.run('pay', Promise.resolve()));
+  expect(found!.error!.message).toContain('the work is not a function');
+});
+
+test('a child that would wait behind its ordered parent is refused', async () => {
+  const concurrency = { max: 1, ordered: true, name: 'account' };
+  const child = defineJob({ name: 'child', concurrency, handle() {} });
+  const parent = defineJob({
+    name: 'parent',
+    concurrency,
+    handle: (_, { step }) => step.call('call', child),
+  });
+  const queue = createTestQueue({ jobs: [parent, child] });
+  const id = await queue.push(parent);
+  await queue.drain();
+  expect((await queue.find(id))!.error!.message).toContain("child has this job's ordered key");
+});
+
+test('a refused value of several lines stays out of the message', async () => {
+  const job = defineJob({ name: 'sign', data: v.object({ key: v.pipe(v.string(), v.regex(/^\d+$/)) }) });
+  const error = await createTestQueue().push(job, { key: 'BEGIN\nSECRET\n' }).catch(String);
+  expect(error).toMatch(/^(?!.*SECRET).*data\.key/s);
+});
+
+test('pushed lists the children of steps and the jobs of the schedule', async () => {
+  const child = defineJob({ name: 'child', data: unchecked<number>(), handle() {} });
+  const parent = defineJob({ name: 'parent', handle: (_, { step }) => step.all('each', child, [1, 2]) });
+  const queue = createTestQueue({ jobs: [parent, child], schedule: [schedule(parent, {}, { every: '1h' })] });
+  await queue.advance('1h');
+  await queue.drain();
+  expect([queue.pushed(parent), queue.pushed(child)]).toEqual([[{}], [1, 2]]);
+});
+
+test.each([
+  [(step) => step.sleep('twice', '1s').then(() => step.run('twice', () => {})), 'comes twice'],
+  [(step) => step.sleep('bare', 5), "step 'bare': the wait"],
+])('runJob refuses the steps that a worker would, %#', async (steps, message) => {
+  await expect(runJob(defineJob({ name: 'job', handle: (_, { step }) => steps(step) }))).rejects.toThrow(
+    message,
+  );
 });
 
 test('a job that a middleware skips, or that returns after its timeout, completes with a warning', async () => {

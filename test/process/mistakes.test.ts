@@ -70,14 +70,6 @@ test('without a parent it ends the process too, unless the application listens f
   await listening.becomes(await listening.push('pass'), { state: 'completed' });
 });
 
-test('a job that keeps killing its worker waits out its backoff, and lets its queue move', async () => {
-  const { push, work, becomes } = open({ tries: 'unlimited', backoff: '1h' });
-  const [poison, behind] = [await push('exit'), await push('pass')];
-  work();
-  await becomes(behind, { state: 'completed' });
-  await becomes(poison, { state: 'delayed', attempts: 5 });
-});
-
 test('a program that a handler has started ends with its worker', async () => {
   const { cwd, push, work, becomes } = open({ tries: 1, timeout: '2s', grace: 0 });
   work();

@@ -6,6 +6,8 @@ import { startServer, type TestServer } from './servers.ts';
 
 /** Starts one server of each kind for all test files, which find it through the environment. */
 export default async function setup() {
+  // Node parses that file at every start. The tests start hundreds of processes, and reach only loopback.
+  delete process.env.NODE_EXTRA_CA_CERTS;
   const wanted = process.env.DRAYQ_TEST_STORES?.split(',');
   const kinds = SERVER_KINDS.filter((kind) => !wanted || wanted.includes(kind));
   const servers = await Promise.all(kinds.map(provide));
@@ -25,7 +27,8 @@ async function provide(kind: ServerKind): Promise<TestServer | undefined> {
     console.warn(`${problem}: skipping the tests on ${kind}.`);
     return;
   }
-  const server = await startServer(kind);
+  // Each test makes its own tables, and a file for each is slow to create and to delete.
+  const server = await startServer(kind, { args: kind === 'mysql' ? ['--innodb-file-per-table=OFF'] : [] });
   process.env[variable] = server.url;
   return server;
 }

@@ -40,8 +40,9 @@ export async function retryOne(backend: Backend, id: string): Promise<number> {
 
 export async function retryAll(store: Store, { queue, onProgress }: BulkOptions): Promise<Retried> {
   const total = { retried: 0, duplicates: 0 };
-  for await (const jobs of failedBatches(store, queue)) {
-    const { retried, duplicates } = await retryJobs(store, jobs, (await store.read({})).now);
+  const { now: began } = await store.read({});
+  for await (const jobs of failedBatches(store, queue, began)) {
+    const { retried, duplicates } = await retryJobs(store, jobs, (await store.read({})).now, began);
     total.retried += retried;
     total.duplicates += duplicates;
     onProgress?.(total.retried);
@@ -56,15 +57,20 @@ export async function forgetOne(backend: Backend, id: string): Promise<number> {
 
 export async function forgetAll(store: Store, { queue, onProgress }: BulkOptions): Promise<number> {
   let forgotten = 0;
-  for await (const jobs of failedBatches(store, queue)) {
+  for await (const jobs of failedBatches(store, queue, (await store.read({})).now)) {
     forgotten += await forgetJobs(store, jobs);
     onProgress?.(forgotten);
   }
   return forgotten;
 }
 
-/** Children go first, so that a parent that resumes finds them under way and waits. */
-export async function retryJobs(store: Store, jobs: readonly ListedJob[], now: number): Promise<Retried> {
+/** Children go first, so that a parent that resumes finds them under way and waits. Those that failed after `began` stay. */
+export async function retryJobs(
+  store: Store,
+  jobs: readonly ListedJob[],
+  now: number,
+  began = Infinity,
+): Promise<Retried> {
   const transitions = jobs.map((job) => revived(job, readMeta(job), now));
   const parents = await withFreeKeys(
     store,
@@ -74,8 +80,9 @@ export async function retryJobs(store: Store, jobs: readonly ListedJob[], now: n
   for await (const children of unfinishedChildren(store, parents)) {
     await retryJobs(
       store,
-      children.filter(({ id, state }) => state === 'failed' && !inBatch.has(id)),
+      children.filter(({ id, state, at }) => state === 'failed' && at <= began && !inBatch.has(id)),
       now,
+      began,
     );
   }
   const isChild = (transition: Transition): boolean => inBatch.has(transition.meta.parent?.id ?? '');
@@ -108,8 +115,11 @@ export async function forgetJobs(store: Store, jobs: readonly ListedJob[]): Prom
 }
 
 /** The jobs that had failed when the call began: one that fails again meanwhile is not met twice. */
-async function* failedBatches(store: Store, only: string | undefined): AsyncGenerator<ListedJob[]> {
-  const { now: began } = await store.read({});
+async function* failedBatches(
+  store: Store,
+  only: string | undefined,
+  began: number,
+): AsyncGenerator<ListedJob[]> {
   for (const queue of only === undefined ? await queueNames(store) : [only]) {
     // Oldest first, which is the order that they come back in.
     for (let after: Position | undefined; ;) {

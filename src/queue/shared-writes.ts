@@ -27,7 +27,7 @@ export class SharedWrites implements Destination {
   #isScheduled = false;
   #idle: Deferred | undefined;
   #isStalled = false;
-  /** Takes the pushes without keys past a write that has stalled. */
+  /** Takes plain pushes past a write that has stalled. */
   #detour: SharedWrites | undefined;
 
   constructor(store: () => Store) {
@@ -57,7 +57,8 @@ export class SharedWrites implements Destination {
   }
 
   #enqueue(push: Waiting): void {
-    if (this.#isStalled && !hasKeys(push.jobs))
+    // Jobs with a lane keep their turn, since it may be their order.
+    if (this.#isStalled && push.jobs.every(({ key, lane }) => key === null && lane === null))
       return (this.#detour ??= new SharedWrites(this.#store)).#enqueue(push);
     this.#waiting.push(push);
     this.#schedule();
@@ -106,7 +107,7 @@ export class SharedWrites implements Destination {
       for (const push of batch) for (const job of push.jobs) jobs.push(job);
       const store = this.#store();
       const adding = store.add(withNotices(jobs));
-      if (!store.isPipelined && hasKeys(jobs))
+      if (!store.isPipelined && jobs.some(({ key }) => key))
         void settlesWithin(STALLED_AFTER, adding).then((isInTime) => isInTime || this.#stall());
       const duplicates = await adding;
       if (store.isPipelined) this.#mostInFlight = 2;
@@ -124,10 +125,6 @@ export class SharedWrites implements Destination {
       }
     }
   }
-}
-
-function hasKeys(jobs: readonly PreparedJob[]): boolean {
-  return jobs.some(({ key }) => key !== null);
 }
 
 export function idsOf(jobs: readonly PreparedJob[], duplicates: ReadonlyMap<string, string>): string[] {

@@ -90,6 +90,8 @@ export class Replay {
   #ended = false;
   /** The first step that paused or was kept from starting. */
   #unfinished: string | undefined;
+  /** A step has thrown, which ends a `Promise.all` before its other steps. */
+  #hasThrown = false;
   /** Takes the place of a pause. Once it is set, no further step starts. */
   #endOtherwise: (() => void) | undefined;
 
@@ -99,7 +101,11 @@ export class Replay {
 
   /** What the handler gets for a step. */
   watched<Result>(name: string, step: Promise<Result>): Promise<Result> {
-    return this.#races.watch(name, step);
+    const noted = step.catch((error: unknown) => {
+      this.#hasThrown = true;
+      throw error;
+    });
+    return this.#races.watch(name, noted);
   }
 
   /** Calls the work of a `run` step. */
@@ -118,7 +124,7 @@ export class Replay {
   /** The same for a handler that has returned. Completing the job would drop any step that it did not wait for. */
   afterReturn(complete: () => void): void {
     this.afterSteps(() => {
-      if (this.#unfinished === undefined) return complete();
+      if (this.#unfinished === undefined || this.#hasThrown) return complete();
       const where = `${this.#host.jobName}: step ${show(this.#unfinished)}`;
       this.#host.fail(
         new PermanentError(

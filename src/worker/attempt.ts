@@ -50,7 +50,9 @@ function callHandler(run: Run, context: Context, resolve: Run['resolve'], reject
   run.resolve = resolve;
   run.reject = reject;
   const returned = (result: unknown): void =>
-    run.replay ? run.replay.afterReturn(() => resolve(result)) : resolve(result);
+    run.replay
+      ? run.replay[isSnooze(result) ? 'afterSteps' : 'afterReturn'](() => resolve(result))
+      : resolve(result);
   const threw = (error: unknown): void =>
     run.replay ? run.replay.afterSteps(() => reject(error)) : reject(error);
   try {

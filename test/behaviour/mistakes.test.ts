@@ -4,6 +4,7 @@ import { defineJob, schedule, unchecked } from 'drayq';
 import { createTestQueue, runJob } from 'drayq/testing';
 import * as v from 'valibot';
 import { describe, expect, test } from 'vitest';
+import { MemoryStore } from '../../src/store/memory/memory-store.ts';
 import { openQueue, queueWith, range, recordingLogger } from '../support/queues.ts';
 import { storeKinds } from '../support/stores.ts';
 
@@ -79,6 +80,46 @@ test.each([
 ])('a step that is not awaited and %s fails the job', async (_, start) => {
   const { found } = await failureOf((_, { step }) => void start(step));
   expect(found!.error!.message).toContain("step 'late' had not finished");
+});
+
+test.each([
+  ['returns', () => {}, undefined],
+  ['snoozes', (snooze) => snooze('1h'), 'delayed'],
+])(
+  'a handler that catches the error of one of its steps and %s leaves the others behind',
+  async (_, leave, state) => {
+    const { found } = await failureOf((_, { step, snooze }) =>
+      Promise.all([
+        step.waitFor('approval'),
+        step.run('charge', () => Promise.reject(new Error('Declined.'))),
+      ]).catch(() => leave(snooze)),
+    );
+    expect(found?.state).toBe(state);
+  },
+);
+
+test('retrying all does not retry a child again for its parent, if it has failed anew meanwhile', async () => {
+  const child = defineJob({
+    name: 'child',
+    queue: 'a',
+    retry: { tries: 1 },
+    handle: () => Promise.reject(new Error('No.')),
+  });
+  const parent = defineJob({ name: 'parent', queue: 'b', handle: (_, { step }) => step.call('call', child) });
+  let now = Date.now();
+  const store = new MemoryStore(() => now);
+  const queue = queueWith({ store, jobs: [parent, child] });
+  const drain = (...queues) => queue.work({ queues, stopWhenEmpty: true });
+  await queue.push(parent);
+  await drain('a', 'b');
+  const list = store.list.bind(store);
+  store.list = async (listing) => {
+    if (listing.queue === 'b' && !listing.after) await ((now += 60_000), drain('a'));
+    return list(listing);
+  };
+  now += 60_000;
+  expect(await queue.retry('all')).toBe(2);
+  expect((await queue.counts()).a).toMatchObject({ pending: 0, failed: 1 });
 });
 
 test('a job whose worker always dies waits out its backoff in the end, and lets its queue move', async () => {

@@ -15,10 +15,10 @@ import { DrayqError } from '../support/errors.js';
 import { newId } from '../support/ids.js';
 import type { Logger } from '../support/logger.js';
 import type { Outage } from '../worker/outage.js';
+import { findPrograms } from '../worker/programs.js';
 import { INTERRUPTED } from '../worker/recover.js';
 import { LAST_CALL } from '../worker/shift.js';
 import { DISPOSAL_TIME } from '../worker/work.js';
-import { killTree } from './kill-tree.js';
 import { ALARM_PIPE, type Alarm, type Loaded, type ToChild, type ToParent } from './protocol.js';
 
 /** What the processes of one parent share. */
@@ -215,7 +215,10 @@ export class WorkerProcess {
 
   #kill(whyLost: (id: string) => Failure): void {
     this.#whyLost ??= whyLost;
-    void killTree(this.#child);
+    void findPrograms(this.pid!).then((killPrograms) => {
+      this.#child.kill('SIGKILL');
+      killPrograms();
+    });
   }
 
   #send(message: ToChild): void {

@@ -1,4 +1,5 @@
 import { settlesWithin } from '../support/async.js';
+import { findPrograms } from './programs.js';
 import { INTERRUPTED, recoverJobs } from './recover.js';
 import type { Runtime } from './runtime.js';
 import { LAST_CALL } from './shift.js';
@@ -7,19 +8,22 @@ import type { Worker } from './worker.js';
 
 /**
  * Ends a process whose shift is over, whatever its handlers or services have left open. Without a
- * parent to do it afterwards, it puts back what `unsupervised` still run as its very last act.
+ * parent to do it afterwards, it puts back what its workers still run as its very last act.
  */
 export async function finishProcess(
   runtime: Runtime | undefined,
-  unsupervised: readonly Worker[],
+  workers: readonly Worker[],
+  hasParent: boolean,
 ): Promise<never> {
   if (runtime) {
     await settlesWithin(DISPOSAL_TIME, runtime.disposeServices());
     await settlesWithin(LAST_CALL, runtime.backend.writes.flush());
   }
   await settlesWithin(LAST_CALL, new Promise((written) => process.stdout.write('', written)));
-  const stuck = unsupervised.filter(({ slots }) => slots.running.length > 0);
-  if (stuck.length > 0)
+  const stuck = workers.filter(({ slots }) => slots.running.length > 0);
+  // At the very end, or a handler would take its program's end for a result.
+  if (stuck.length > 0) process.on('exit', await findPrograms(process.pid));
+  if (stuck.length > 0 && !hasParent)
     await settlesWithin(
       LAST_CALL,
       Promise.all(stuck.map(({ id }) => recoverJobs(runtime!.store, id, () => INTERRUPTED))),

@@ -7,13 +7,14 @@ import { expect, onTestFinished, test } from 'vitest';
 import { CLI, project, startNode } from '../support/processes.ts';
 
 const CONFIG = `
-import { execSync } from 'node:child_process';
+import { execFile, execSync } from 'node:child_process';
 import { defineJob, supervise, unchecked } from 'drayq';
 const handlers = {
   talk: (_, { log }) => new Promise((resolve) => (log.info('out'), process.stderr.write('err', () => setImmediate(resolve)))),
   float: (data) => new Promise(() => void Promise.reject(Object.assign(new Error('Refused.'), { config: data }))),
   exit: () => process.exit(3),
   pass() {},
+  spawn: () => new Promise((resolve) => console.log('Sleeper', execFile('sleep', ['600'], resolve).pid)),
   shell: () => execSync('sleep 600 & echo $! > sleeper; wait'),
 };
 const config = {
@@ -75,6 +76,16 @@ test('a program that a handler has started ends with its worker', async () => {
   work();
   await becomes(await push('shell'), { reason: 'timed-out' });
   const sleeper = Number(readFileSync(join(cwd, 'sleeper'), 'utf8'));
+  await expect.poll(() => isRunning(sleeper)).toBe(false);
+});
+
+test.each([[[]], [['--single']]])('so does one that outlasts the grace of work %j', async (args) => {
+  const { push, work } = open({ grace: 0 });
+  await push('spawn');
+  const tree = work(...args);
+  await tree.prints('Sleeper');
+  tree.signal('SIGTERM');
+  const sleeper = Number(/Sleeper (\d+)/.exec((await tree.ended).stdout)![1]);
   await expect.poll(() => isRunning(sleeper)).toBe(false);
 });
 

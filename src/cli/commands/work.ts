@@ -110,7 +110,7 @@ async function workAlone(command: Command, selection: Selection, options: Option
   const ran = await shift.ended;
   if (options.stopWhenEmpty && options.json) print(JSON.stringify({ ran }));
   else if (options.stopWhenEmpty) print(`Ran ${count(ran, 'job')}.`);
-  await finishProcess(runtime, shift.workers);
+  await finishProcess(runtime, shift.workers, false);
 }
 
 /** Gives a function that tells whether there has been one. */

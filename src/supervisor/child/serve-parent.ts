@@ -29,7 +29,7 @@ export function serveParent(): void {
   let runtime: Runtime | undefined;
   let shift: Shift | undefined;
 
-  const finish = (): void => void finishProcess(runtime, process.connected ? [] : (shift?.workers ?? []));
+  const finish = (): void => void finishProcess(runtime, shift?.workers ?? [], process.connected);
   const end = (how: 'retire' | 'stop' | 'hurry'): void => (shift ? shift[how]() : finish());
 
   Object.assign(globalThis, { [IS_WORKER]: true });

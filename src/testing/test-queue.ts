@@ -10,6 +10,7 @@ import { queueNames } from '../queue/listing.js';
 import { StoreQueue, type Queue } from '../queue/queue.js';
 import { Scheduler } from '../schedule/scheduler.js';
 import { duration, type Duration } from '../support/duration.js';
+import type { Logger } from '../support/logger.js';
 import { refuse } from '../support/options.js';
 import { Runtime } from '../worker/runtime.js';
 import { Shift } from '../worker/shift.js';
@@ -32,12 +33,22 @@ export interface TestQueueOptions {
   now?: Date;
 }
 
+/** A test whose config lacks a job would otherwise only see that nothing ran. */
+const almostQuiet: Logger = {
+  ...quietLogger,
+  warn(fields: object | string): void {
+    const { job, reason } = fields as { job?: string; reason?: string };
+    if (reason === 'unknown-job')
+      process.emitWarning(`drain() cannot run ${job}. Add it to the jobs of createTestQueue's config.`);
+  },
+};
+
 /** A queue for tests: the config's jobs and settings on a memory store, with a clock that stands still. */
 export function createTestQueue(config: Config = {}, { now = new Date() }: TestQueueOptions = {}): TestQueue {
   if (!(Number(now) > 0)) refuse('createTestQueue: now', now, 'Give a valid Date.');
   const clock = { time: Number(now) };
   const settings = {
-    logger: quietLogger,
+    logger: almostQuiet,
     ...readSettings(config),
     store: new RecordingStore(() => clock.time),
   };

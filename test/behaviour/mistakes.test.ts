@@ -212,3 +212,12 @@ test('later names the order of its arguments', async () => {
   const job = defineJob({ name: 'remind', handle() {} });
   await expect(createTestQueue().later(job, '5m')).rejects.toThrow('the delay comes before the job');
 });
+
+test('the test queue says which job its config lacks', async () => {
+  const forgotten = defineJob({ name: 'forgotten', handle() {} });
+  const queue = createTestQueue({ jobs: [defineJob({ name: 'listed', handle() {} })] });
+  await queue.push(forgotten);
+  const warned = once(process, 'warning');
+  expect(await queue.drain()).toEqual({ ran: 0 });
+  expect((await warned)[0].message).toContain('cannot run forgotten. Add it to the jobs');
+});

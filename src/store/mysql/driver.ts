@@ -1,11 +1,9 @@
 import type { createPool, Pool, PoolOptions } from 'mysql2';
 import { DrayqError } from '../../support/errors.js';
 import { loadDriver } from '../../support/packages.js';
-import { SPARE_CONNECTIONS, SPARE_IDLE_TIME } from '../sql/server/driver.js';
+import { CONNECT_TIMEOUT, SPARE_CONNECTIONS, SPARE_IDLE_TIME } from '../sql/server/driver.js';
 import type { Failure, ServerConnection, ServerDriver } from '../sql/server/driver.js';
 import { BorrowedConnection, MAX_IDLE, OwnConnection, type Connection } from './connection.js';
-
-const CONNECT_TIMEOUT = 5000;
 
 const FAILURES: [number[], Failure][] = [
   // A deadlock, a unique key that another commit claimed first, a row or table that changed meanwhile.
@@ -28,13 +26,14 @@ export class MysqlDriver implements ServerDriver {
     else this.#options = source.options;
   }
 
-  async connect(): Promise<ServerConnection> {
+  isFull(): boolean {
     const pool = this.#openPool();
-    const isFull = !this.#options && inUse(pool) >= (pool.config.connectionLimit || Infinity);
-    // The server may allow no more connections than the pool has.
-    const connection = await (isFull
-      ? borrow((this.#spare ??= this.#openSpare(pool))).catch(() => borrow(pool))
-      : borrow(pool));
+    return !this.#options && inUse(pool) >= (pool.config.connectionLimit || Infinity);
+  }
+
+  async connect(from: 'pool' | 'spare'): Promise<ServerConnection> {
+    const pool = this.#openPool();
+    const connection = await borrow(from === 'spare' ? (this.#spare ??= this.#openSpare(pool)) : pool);
     if (!this.#options) return new BorrowedConnection(connection);
     const releasedAt = this.#releasedAt.get(connection);
     const own = new OwnConnection(connection, releasedAt === undefined, () =>
@@ -42,7 +41,7 @@ export class MysqlDriver implements ServerDriver {
     );
     if (releasedAt === undefined || Date.now() - releasedAt < MAX_IDLE) return own;
     own.destroy();
-    return this.connect();
+    return this.connect(from);
   }
 
   classify(error: unknown): Failure {

@@ -1,11 +1,9 @@
 import type { Client, ClientConfig, Pool, PoolConfig } from 'pg';
 import { messageOf } from '../../support/errors.js';
 import { loadDriver } from '../../support/packages.js';
-import { SPARE_CONNECTIONS, SPARE_IDLE_TIME } from '../sql/server/driver.js';
+import { CONNECT_TIMEOUT, SPARE_CONNECTIONS, SPARE_IDLE_TIME } from '../sql/server/driver.js';
 import type { Failure, ServerConnection, ServerDriver } from '../sql/server/driver.js';
 import { PostgresConnection } from './connection.js';
-
-const CONNECT_TIMEOUT = 5000;
 
 const FAILURES: [RegExp, Failure][] = [
   // A serialization failure, a deadlock, a unique key that another commit claimed first.
@@ -38,15 +36,14 @@ export class PostgresDriver implements ServerDriver {
     else this.#pool = source;
   }
 
-  async connect(): Promise<ServerConnection> {
+  isFull(): boolean {
     const pool = this.#openPool();
-    const isFull = !this.#url && pool.totalCount - pool.idleCount + pool.waitingCount >= pool.options.max;
-    // The server may allow no more connections than the pool has.
-    const client = await (isFull
-      ? this.#openSpare(pool)
-          .connect()
-          .catch(() => pool.connect())
-      : pool.connect());
+    return !this.#url && pool.totalCount - pool.idleCount + pool.waitingCount >= pool.options.max;
+  }
+
+  async connect(from: 'pool' | 'spare'): Promise<ServerConnection> {
+    const pool = this.#openPool();
+    const client = await (from === 'spare' ? this.#openSpare(pool) : pool).connect();
     // The application may discard what is prepared on its own connections.
     return new PostgresConnection(client, this.#url !== undefined);
   }

@@ -30,8 +30,12 @@ export type Run = <Result>(program: () => Program<Result>) => Promise<Result>;
 export const SPARE_CONNECTIONS = 2;
 export const SPARE_IDLE_TIME = 1000;
 
+export const CONNECT_TIMEOUT = 5000;
+
 export interface ServerDriver {
-  connect(): Promise<ServerConnection>;
+  /** The pool is the application's, and all of its connections are in use. */
+  isFull(): boolean;
+  connect(from: 'pool' | 'spare'): Promise<ServerConnection>;
   classify(error: unknown): Failure;
   close(): Promise<void>;
 }

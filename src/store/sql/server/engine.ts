@@ -124,7 +124,7 @@ export class ServerEngine implements Engine {
     let isOpen = false;
     let isReusable = true;
     try {
-      attempt.connection = await this.#driver.connect();
+      attempt.connection = await this.#connect();
       // Its caller has been told that it failed, so it must not start now.
       if (attempt.isAborted) throw new StoreUnavailableError(`${this.#description} connected too late.`);
       isReusable = false;
@@ -143,6 +143,14 @@ export class ServerEngine implements Engine {
     } finally {
       this.#letGo(attempt, isReusable);
     }
+  }
+
+  #connect(): Promise<ServerConnection> {
+    const driver = this.#driver;
+    // The server may allow no more connections than the pool has.
+    return driver.isFull()
+      ? driver.connect('spare').catch(() => driver.connect('pool'))
+      : driver.connect('pool');
   }
 
   #letGo(attempt: Attempt, isReusable: boolean): void {

@@ -1,6 +1,6 @@
 import { spawn, spawnSync } from 'node:child_process';
 import { once } from 'node:events';
-import { readFileSync, rmSync } from 'node:fs';
+import { readFileSync, renameSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { createQueue, defineJob, unchecked } from 'drayq';
 import { expect, onTestFinished, test } from 'vitest';
@@ -119,19 +119,42 @@ test('a logger that throws ends neither a worker nor its parent', async () => {
   await tree.prints("The config's logger threw");
 });
 
-test('a pusher and a worker go on with a new SQLite file once theirs is deleted', async () => {
+test.each([
+  ['with its folder', '', ['']],
+  ['before its log', 'jobs.db', ['jobs.db-wal', 'jobs.db-shm']],
+])('a pusher and a worker go on with a new SQLite file once theirs is deleted %s', async (_, first, rest) => {
   const { cwd, push, work, becomes } = open({});
+  const remove = (name: string) => rmSync(join(cwd, '.drayq', name), { recursive: true });
   const tree = work();
   await becomes(await push('pass'), { state: 'completed' });
+  if (first) {
+    remove(first);
+    await expect(push('pass')).rejects.toThrow('delete the -wal and -shm files');
+    await tree.prints('delete the -wal and -shm files');
+  }
   tree.signalAll('SIGSTOP');
-  rmSync(join(cwd, '.drayq'), { recursive: true });
+  rest.forEach(remove);
   const id = await push('pass');
   tree.signalAll('SIGCONT');
   await becomes(id, { state: 'completed' });
-  await tree.prints('was deleted or replaced');
+  await tree.prints('It is opened afresh');
   expect((await startNode([CLI, 'show', id], { cwd, env: { SETTINGS: '{}' } }).ended).stdout).toContain(
     'completed',
   );
+});
+
+test("a backup that is put beside the old SQLite file's log is left whole", async () => {
+  const { cwd, push, becomes } = open({});
+  const [file, backup] = [join(cwd, '.drayq/jobs.db'), join(cwd, 'backup.db')];
+  const saved = await push('pass');
+  const copy = `new (require('better-sqlite3'))(process.argv[1]).prepare('VACUUM INTO ?').run(process.argv[2])`;
+  expect(spawnSync(process.execPath, ['-e', copy, file, backup]).status).toBe(0);
+  const later = await push('pass');
+  renameSync(backup, file);
+  await expect(push('pass')).rejects.toThrow('delete the -wal and -shm files');
+  for (const suffix of ['-wal', '-shm']) rmSync(file + suffix);
+  await becomes(saved, { state: 'pending' });
+  expect((await startNode([CLI, 'show', later], { cwd, env: { SETTINGS: '{}' } }).ended).code).toBe(1);
 });
 
 /** An orphan that has ended stays a zombie until something reaps it. */

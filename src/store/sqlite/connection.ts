@@ -40,6 +40,7 @@ export class Connection {
   readonly #isBorrowed: boolean;
   readonly #file: string | undefined;
   readonly #inode: bigint | undefined;
+  #logFiles: { path: string; inode: bigint | undefined }[] = [];
   readonly #prepared = new Map<string, Prepared>();
   /** Of a connection of the store's own, once it is set up. */
   #syncLevel: number | undefined;
@@ -49,12 +50,17 @@ export class Connection {
     this.#database = database;
     this.#isBorrowed = file === undefined;
     this.#file = file;
-    this.#inode = this.#presentInode();
+    this.#inode = inodeOf(file);
   }
 
   /** SQLite goes on with a file that was deleted or replaced, where no other process sees what it writes. */
   hasLostFile(): boolean {
-    return this.#inode !== undefined && this.#presentInode() !== this.#inode;
+    return this.#inode !== undefined && inodeOf(this.#file) !== this.#inode;
+  }
+
+  /** The log of a lost file, or its index, is still there. SQLite would apply it to the next file of that name. */
+  hasLeftLog(): boolean {
+    return this.#logFiles.some(({ path, inode }) => inode !== undefined && inodeOf(path) === inode);
   }
 
   readonly query = ({ text, params }: Sql): object[] =>
@@ -86,10 +92,6 @@ export class Connection {
     if (!this.#isBorrowed) this.#database.close();
   }
 
-  #presentInode(): bigint | undefined {
-    return this.#file ? statSync(this.#file, { bigint: true, throwIfNoEntry: false })?.ino : undefined;
-  }
-
   #setUp(): void {
     this.#database.exec(`
       PRAGMA busy_timeout = 0;
@@ -99,6 +101,10 @@ export class Connection {
       PRAGMA cache_size = -16000;
       PRAGMA wal_autocheckpoint = 4000;
       PRAGMA journal_size_limit = ${32 * 1024 * 1024}`);
+    // The first read makes the log.
+    this.dataVersion();
+    const log = this.logPath();
+    this.#logFiles = [log, log.replace(/wal$/, 'shm')].map((path) => ({ path, inode: inodeOf(path) }));
     this.#syncLevel = SYNC_NORMAL;
   }
 
@@ -154,4 +160,8 @@ export class Connection {
     this.#prepared.set(text, prepared);
     return prepared;
   }
+}
+
+function inodeOf(file: string | undefined): bigint | undefined {
+  return file ? statSync(file, { bigint: true, throwIfNoEntry: false })?.ino : undefined;
 }

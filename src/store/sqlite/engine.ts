@@ -80,10 +80,19 @@ export class SqliteEngine implements Engine {
   }
 
   #followFile(): void {
+    if (this.#openConnection?.hasLostFile()) this.#leaveFile(this.#openConnection);
     this.#fileSeenAt = performance.now();
-    if (!this.#openConnection?.hasLostFile()) return;
+  }
+
+  #leaveFile(connection: Connection): void {
+    if (connection.hasLeftLog()) {
+      this.#fileSeenAt = -Infinity;
+      throw new StoreUnavailableError(
+        `${this.#description} was moved, deleted or replaced without its log, which would corrupt a new file. Move or delete the -wal and -shm files too.`,
+      );
+    }
     process.emitWarning(`${this.#description} was deleted or replaced, with its jobs. It is opened afresh.`);
-    this.#openConnection.close();
+    connection.close();
     this.#openConnection = this.#identity = undefined;
   }
 

@@ -90,8 +90,12 @@ export class Replay {
   #ended = false;
   /** The first step that paused or was kept from starting. */
   #unfinished: string | undefined;
-  /** A step has thrown, which ends a `Promise.all` before its other steps. */
-  #hasThrown = false;
+  /** Steps that are under way or paused. */
+  #unsettled = 0;
+  /** Counts the steps that began while another was unsettled. */
+  #overlaps = 0;
+  /** A step has thrown beside others, which ends their `Promise.all` without them. */
+  #isCutShort = false;
   /** Takes the place of a pause. Once it is set, no further step starts. */
   #endOtherwise: (() => void) | undefined;
 
@@ -101,10 +105,19 @@ export class Replay {
 
   /** What the handler gets for a step. */
   watched<Result>(name: string, step: Promise<Result>): Promise<Result> {
-    const noted = step.catch((error: unknown) => {
-      this.#hasThrown = true;
-      throw error;
-    });
+    const overlaps = this.#overlaps;
+    if (this.#unsettled++ > 0) this.#overlaps++;
+    const noted = step.then(
+      (result) => {
+        this.#unsettled--;
+        return result;
+      },
+      (error: unknown) => {
+        this.#unsettled--;
+        this.#isCutShort ||= this.#overlaps > overlaps;
+        throw error;
+      },
+    );
     return this.#races.watch(name, noted);
   }
 
@@ -124,7 +137,7 @@ export class Replay {
   /** The same for a handler that has returned. Completing the job would drop any step that it did not wait for. */
   afterReturn(complete: () => void): void {
     this.afterSteps(() => {
-      if (this.#unfinished === undefined || this.#hasThrown) return complete();
+      if (this.#unfinished === undefined || this.#isCutShort) return complete();
       const where = `${this.#host.jobName}: step ${show(this.#unfinished)}`;
       this.#host.fail(
         new PermanentError(

@@ -82,6 +82,14 @@ test.each([
   expect(found!.error!.message).toContain("step 'late' had not finished");
 });
 
+test('so does one that follows a step whose error was caught', async () => {
+  const { found } = await failureOf(async (_, { step }) => {
+    await step.run('optional', () => Promise.reject(new Error('No.'))).catch(() => {});
+    void step.sleep('late', '1d');
+  });
+  expect(found!.error!.message).toContain("step 'late' had not finished");
+});
+
 test.each([
   ['returns', () => {}, undefined],
   ['snoozes', (snooze) => snooze('1h'), 'delayed'],
@@ -97,6 +105,24 @@ test.each([
     expect(found?.state).toBe(state);
   },
 );
+
+test('so does one that catches the failure of a child', async () => {
+  const child = defineJob({
+    name: 'child',
+    retry: { tries: 1 },
+    handle: () => Promise.reject(new Error('No.')),
+  });
+  const parent = defineJob({
+    name: 'parent',
+    keep: '1h',
+    handle: (_, { step }) =>
+      Promise.all([step.call('call', child), step.waitFor('approval')]).catch(() => 'caught'),
+  });
+  const queue = createTestQueue({ jobs: [parent, child] });
+  const id = await queue.push(parent);
+  await queue.drain();
+  expect(await queue.find(id)).toMatchObject({ state: 'completed', result: 'caught' });
+});
 
 test('retrying all does not retry a child again for its parent, if it has failed anew meanwhile', async () => {
   const child = defineJob({

@@ -1,4 +1,5 @@
 import { setImmediate } from 'node:timers';
+import { readMeta } from '../job/meta.js';
 import type { Store } from '../store/contract.js';
 import { deferred, settlesWithin, type Deferred } from '../support/async.js';
 import { StoreUnavailableError } from '../support/errors.js';
@@ -27,7 +28,7 @@ export class SharedWrites implements Destination {
   #isScheduled = false;
   #idle: Deferred | undefined;
   #isStalled = false;
-  /** Takes plain pushes past a write that has stalled. */
+  /** Takes pushes past a write that has stalled. */
   #detour: SharedWrites | undefined;
 
   constructor(store: () => Store) {
@@ -57,8 +58,7 @@ export class SharedWrites implements Destination {
   }
 
   #enqueue(push: Waiting): void {
-    // Jobs with a lane keep their turn, since it may be their order.
-    if (this.#isStalled && push.jobs.every(({ key, lane }) => key === null && lane === null))
+    if (this.#isStalled && push.jobs.every(mayOvertake))
       return (this.#detour ??= new SharedWrites(this.#store)).#enqueue(push);
     this.#waiting.push(push);
     this.#schedule();
@@ -125,6 +125,10 @@ export class SharedWrites implements Destination {
       }
     }
   }
+}
+
+function mayOvertake(job: PreparedJob): boolean {
+  return job.key === null && !readMeta(job).isOrdered;
 }
 
 export function idsOf(jobs: readonly PreparedJob[], duplicates: ReadonlyMap<string, string>): string[] {

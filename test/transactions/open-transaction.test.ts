@@ -8,18 +8,25 @@ import { application, note } from './support.ts';
 describe.each(drivers.filter(({ kind }) => kind !== 'sqlite'))(
   'beside an open transaction of $name',
   (library) => {
-    test('a push goes past one that waits for a unique key', async () => {
+    test('a push goes past one that waits for a unique key, unless its place is its order', async () => {
       const job = defineJob({ name: 'once', unique: { until: 'finished' } });
       const { session, queue } = await application(library, 'store');
-      let duplicate;
+      const limited = defineJob({ name: 'limited', concurrency: { max: 1 } });
+      const ordered = defineJob({ name: 'ordered', concurrency: { max: 1, ordered: true } });
+      let duplicate, inOrder;
       const id = await session.transaction(async (tx) => {
         const held = await queue.within(tx).push(job);
         duplicate = queue.push(job);
         await new Promise(setImmediate);
+        inOrder = queue.push(ordered);
         await queue.push(note, 'unrelated');
+        await queue.push(limited);
+        const stored = await queue.jobs({ queue: 'default', state: 'waiting' });
+        expect(stored.map(({ job }) => job)).toEqual(['limited']);
         return held;
       });
       expect(await duplicate).toBe(id);
+      expect(await queue.find(await inOrder)).toMatchObject({ job: 'ordered' });
     });
 
     test('a worker goes on with other jobs while the next in line for a limit is locked', async () => {

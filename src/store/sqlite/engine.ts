@@ -88,7 +88,7 @@ export class SqliteEngine implements Engine {
     if (connection.hasLeftLog()) {
       this.#fileSeenAt = -Infinity;
       throw new StoreUnavailableError(
-        `${this.#description} was moved, deleted or replaced without its log, which would corrupt a new file. Move or delete the -wal and -shm files too.`,
+        `${this.#description} was moved, deleted or replaced without its log, which would corrupt a new file. Start nothing on it before you move or delete the -wal and -shm files too.`,
       );
     }
     process.emitWarning(`${this.#description} was deleted or replaced, with its jobs. It is opened afresh.`);

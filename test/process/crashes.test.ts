@@ -50,6 +50,8 @@ describe.each(sharedStoreKinds)('crashes on %s', (kind) => {
     await app.work('--single', '--concurrency', '2');
     await app.sees('start', id, 2);
     const next = await app.push('heedful-alone');
+    // The pusher does not know its limit, so a worker has to put it in line.
+    await expect.poll(() => app.queue.find(next)).toMatchObject({ state: 'waiting' });
     frozen.signalAll('SIGCONT');
     expect(await app.sees('abort', id)).toMatchObject({ pid: first.pid });
     frozen.signal('SIGTERM');

@@ -49,10 +49,12 @@ export function attempt(run: Run, runtime: Runtime, ended: Ended, timedOut: Set<
 function callHandler(run: Run, context: Context, resolve: Run['resolve'], reject: Run['reject']): void {
   run.resolve = resolve;
   run.reject = reject;
-  const returned = (result: unknown): void =>
-    run.replay
-      ? run.replay[isSnooze(result) ? 'afterSteps' : 'afterReturn'](() => resolve(result))
-      : resolve(result);
+  const returned = (result: unknown): void => {
+    if (!run.replay) resolve(result);
+    // A snoozed job comes back, so it drops no step.
+    else if (isSnooze(result)) run.replay.afterSteps(() => resolve(result));
+    else run.replay.afterReturn(() => resolve(result));
+  };
   const threw = (error: unknown): void =>
     run.replay ? run.replay.afterSteps(() => reject(error)) : reject(error);
   try {

@@ -124,6 +124,11 @@ test('so does one that catches the failure of a child', async () => {
   expect(await queue.find(id)).toMatchObject({ state: 'completed', result: 'caught' });
 });
 
+test('a handler may snooze while one of its steps is paused', async () => {
+  const { found } = await failureOf((_, { step, snooze }) => (void step.waitFor('approval'), snooze('1h')));
+  expect(found).toMatchObject({ state: 'delayed' });
+});
+
 test('retrying all does not retry a child again for its parent, if it has failed anew meanwhile', async () => {
   const child = defineJob({
     name: 'child',

@@ -119,28 +119,34 @@ test('a logger that throws ends neither a worker nor its parent', async () => {
   await tree.prints("The config's logger threw");
 });
 
-test.each([
-  ['with its folder', '', ['']],
-  ['before its log', 'jobs.db', ['jobs.db-wal', 'jobs.db-shm']],
-])('a pusher and a worker go on with a new SQLite file once theirs is deleted %s', async (_, first, rest) => {
-  const { cwd, push, work, becomes } = open({});
-  const remove = (name: string) => rmSync(join(cwd, '.drayq', name), { recursive: true });
-  const tree = work();
-  await becomes(await push('pass'), { state: 'completed' });
-  if (first) {
-    remove(first);
-    await expect(push('pass')).rejects.toThrow('delete the -wal and -shm files');
-    await tree.prints('delete the -wal and -shm files');
-  }
+/** Deletes these paths while the worker is frozen, and expects it and the pusher to go on with a new file. */
+async function goOnWithout({ cwd, push, becomes }, tree, paths: string[]) {
   tree.signalAll('SIGSTOP');
-  rest.forEach(remove);
+  for (const path of paths) rmSync(join(cwd, path), { recursive: true });
   const id = await push('pass');
   tree.signalAll('SIGCONT');
   await becomes(id, { state: 'completed' });
-  await tree.prints('It is opened afresh');
+  await tree.prints('was deleted or replaced, with its jobs. It is opened afresh');
   expect((await startNode([CLI, 'show', id], { cwd, env: { SETTINGS: '{}' } }).ended).stdout).toContain(
     'completed',
   );
+}
+
+test('a pusher and a worker go on with a new SQLite file once theirs is deleted', async () => {
+  const app = open({});
+  const tree = app.work();
+  await app.becomes(await app.push('pass'), { state: 'completed' });
+  await goOnWithout(app, tree, ['.drayq']);
+});
+
+test('they refuse to while the log of the deleted SQLite file is left', async () => {
+  const app = open({});
+  const tree = app.work();
+  await app.becomes(await app.push('pass'), { state: 'completed' });
+  rmSync(join(app.cwd, '.drayq/jobs.db'));
+  await expect(app.push('pass')).rejects.toThrow('delete the -wal and -shm files');
+  await tree.prints('delete the -wal and -shm files');
+  await goOnWithout(app, tree, ['.drayq/jobs.db-wal', '.drayq/jobs.db-shm']);
 });
 
 test("a backup that is put beside the old SQLite file's log is left whole", async () => {

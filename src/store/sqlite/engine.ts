@@ -86,6 +86,7 @@ export class SqliteEngine implements Engine {
 
   #leaveFile(connection: Connection): void {
     if (connection.hasLeftLog()) {
+      // So that every call is refused, and not only the next push.
       this.#fileSeenAt = -Infinity;
       throw new StoreUnavailableError(
         `${this.#description} was moved, deleted or replaced without its log, which would corrupt a new file. Start nothing on it before you move or delete the -wal and -shm files too.`,

@@ -187,7 +187,7 @@ export interface Position {
 
 /** The order of jobs in a state: by priority (highest first) where that counts, then `at`, then id. */
 export function comparePositions(a: Position, b: Position, byPriority: boolean): number {
-  return (byPriority && b.priority - a.priority) || a.at - b.at || (a.id < b.id ? -1 : a.id > b.id ? 1 : 0);
+  return (byPriority && b.priority - a.priority) || a.at - b.at || (a.id > b.id ? 1 : a.id < b.id ? -1 : 0);
 }
 
 export function isOrderedByPriority(state: StoredState): boolean {

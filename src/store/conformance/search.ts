@@ -1,6 +1,6 @@
 import assert from 'node:assert/strict';
 import type { Search } from '../contract.js';
-import { NEVER, STORED_STATES, type JobHeader } from '../jobs.js';
+import { NEVER, STORED_STATES, type JobHeader, type NewJob } from '../jobs.js';
 import { assertSameIds, headerOf, HOUR, ids, job, manyJobs, type Cases, type Trial } from './trial.js';
 
 async function found(t: Trial, by: Search['by'], value: string, limit = 100): Promise<JobHeader[]> {
@@ -102,6 +102,32 @@ const cases: Cases = {
       }
       assertSameIds(met, jobs);
     }
+  },
+
+  async 'paging meets each job once where lists with interleaved ids, or the same ones, were added'(t) {
+    const jobs = manyJobs(6000, { name: 'n', tags: ['x'] });
+    const share = (part: number): NewJob[] => jobs.filter((_, index) => index % 3 === part);
+    await t.add(...share(0));
+    await t.add(...share(1), ...share(0).slice(0, 50));
+    await t.add(...share(2).slice(20));
+    for (const each of share(2).slice(0, 20)) await t.add(each);
+    await t.add(
+      ...share(1)
+        .slice(0, 50)
+        .map((each) => ({ ...each, name: 'skipped' })),
+    );
+    assertSameIds(await found(t, 'name', 'n', 700), jobs);
+    assertSameIds(await found(t, 'tag', 'x', 700), jobs);
+    assert.deepEqual(await found(t, 'name', 'skipped'), []);
+  },
+
+  async 'the last job of a list is found after the others have been deleted and swept'(t) {
+    const jobs = manyJobs(250, { name: 'n' });
+    await t.add(...jobs);
+    const others = (await found(t, 'name', 'n')).filter(({ id }) => id !== jobs[150]!.id);
+    await t.store.exchange({ writes: others.map((each) => ({ jobs: [{ job: each, set: null }] })) });
+    await t.sweep();
+    assert.deepEqual(await idsFound(t, 'name', 'n'), [jobs[150]!.id]);
   },
 
   async 'a duplicate leaves the tags of the holder, and a replacement gives it its own'(t) {

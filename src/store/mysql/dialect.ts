@@ -76,7 +76,7 @@ export function mysqlDialect(prefix: string): Dialect {
       ORDER BY found_rank, found_at, found_id ${limitTo(limit)} FOR UPDATE SKIP LOCKED`,
     laneNames: (after, limit) =>
       sql`SELECT lane FROM ${by('jobs', 'by_lane')} WHERE lane > ${after} GROUP BY lane ORDER BY lane ${limitTo(limit)}`,
-    named: (columns, name, after = '') => sql`SELECT ${columns}, id AS place FROM ${by('jobs', 'by_name')}
+    named: (columns, name, after) => sql`SELECT ${columns} FROM ${by('jobs', 'by_name')}
       WHERE name = ${name} AND id > ${after} ORDER BY id`,
     byteLength: (column) => sql`LENGTH(${column})`,
     placeIs(comparison, { priority, at, id }) {

@@ -25,6 +25,7 @@ export function postgresDialect(settings: StoreSettings): Dialect {
     jobs,
     records,
     tags: raw(names.tags),
+    nameGroups: raw(names.name_groups),
     meta: raw(names.meta),
     inbox: {
       table: raw(names.inbox),
@@ -62,8 +63,8 @@ export function postgresDialect(settings: StoreSettings): Dialect {
     claim: claimFrom(jobs, limit, locks.skipping),
     laneNames: hopOverLanes(jobs, limit),
     // With an equality the planner could walk the primary key, which has the same order.
-    named: (columns, name, after = '') => sql`SELECT ${columns}, id AS place FROM ${jobs}
-      WHERE (name COLLATE "C", id) > (${name}, ${after}) AND name COLLATE "C" <= ${name} AND name IS NOT NULL
+    named: (columns, name, after) => sql`SELECT ${columns} FROM ${jobs}
+      WHERE (name COLLATE "C", id) > (${name}, ${after}) AND name COLLATE "C" <= ${name} AND name_group IS NULL
       ORDER BY name COLLATE "C", id`,
     byteLength: (column) => sql`octet_length(${column})`,
     placeIs: compareRows,

@@ -10,6 +10,7 @@ export interface Names {
   jobs: string;
   records: string;
   tags: string;
+  name_groups: string;
   meta: string;
   inbox: string;
   take: string;
@@ -44,6 +45,7 @@ export function namesOf({ prefix, schema }: StoreSettings): Names {
     jobs: name('jobs'),
     records: name('records'),
     tags: name('tags'),
+    name_groups: name('name_groups'),
     meta: name('meta'),
     inbox: name('inbox'),
     take: name('take'),
@@ -106,7 +108,7 @@ export function upgradeTables(names: Names): string[] {
   IF EXISTS (SELECT FROM pg_catalog.pg_attribute WHERE attrelid = '${jobs}'::regclass AND attname = 'until_taken') THEN
     ${renames.join('\n    ')}
     ALTER TABLE ${jobs} ADD is_limited smallint NOT NULL DEFAULT 0, ADD turn bigint, ADD line text COLLATE "C", ADD expiry bigint;
-    ALTER TABLE ${jobs} ADD moved_in xid8, ADD taken_at bigint, ADD tags text COLLATE "C";
+    ALTER TABLE ${jobs} ADD moved_in xid8, ADD taken_at bigint, ADD tags text COLLATE "C", ADD name_group integer;
     ALTER TABLE ${jobs} ALTER moved_in SET DEFAULT pg_current_xact_id();
     ALTER TABLE ${records} ADD written_at bigint NOT NULL DEFAULT 0,
       DROP CONSTRAINT ${prefix}_records_pkey, ADD PRIMARY KEY (name, written_at);
@@ -131,7 +133,17 @@ END $$`,
     `CREATE INDEX IF NOT EXISTS ${prefix}_jobs_lane ON ${jobs} (lane, (0 - priority), turn, id) WHERE lane IS NOT NULL`,
     `CREATE INDEX IF NOT EXISTS ${prefix}_jobs_line ON ${jobs} (line, (0 - priority), due_at, id) WHERE line IS NOT NULL`,
     `CREATE INDEX IF NOT EXISTS ${prefix}_jobs_expiry ON ${jobs} (expiry) WHERE expiry IS NOT NULL`,
-    `CREATE INDEX IF NOT EXISTS ${prefix}_jobs_name ON ${jobs} (name COLLATE "C", id) WHERE name IS NOT NULL`,
+    `CREATE INDEX IF NOT EXISTS ${prefix}_jobs_name ON ${jobs} (name COLLATE "C", id) WHERE name_group IS NULL`,
+    `-- Each entry of these has an id, so to look for duplicates before each page split only takes time.
+ALTER INDEX ${jobs}_order SET (deduplicate_items = off)`,
+    `ALTER INDEX ${jobs}_name SET (deduplicate_items = off)`,
+    `CREATE TABLE IF NOT EXISTS ${names.name_groups} (
+  name text COLLATE "C" PRIMARY KEY,
+  first_id text COLLATE "C" NOT NULL,
+  last_id text COLLATE "C" NOT NULL,
+  size integer NOT NULL,
+  number integer NOT NULL
+)`,
     `CREATE TABLE IF NOT EXISTS ${names.tags} (name text COLLATE "C" PRIMARY KEY)`,
     ...Object.entries(MOVED_WITHIN).map(
       ([list, name]) =>

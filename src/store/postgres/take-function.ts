@@ -17,8 +17,8 @@ const FEW = 20;
 export const NOTE_MOVE = raw(', moved_in = DEFAULT');
 
 /**
- * `admitted` and `finished` have a line of ids and a line of tokens. With no number `wanted`,
- * it only promotes. Its last row is a summary.
+ * `admitted` and `finished` have a line of ids, a line with their token if they all have the same, and otherwise a third
+ * line with the token of each. With no number `wanted`, it only promotes. Its last row is a summary.
  *
  * A queue's bookmark has the earliest time of its delayed and waiting jobs, the earliest end of an admitted job's
  * lease, and the place of its first limited job if it has one. Each may be earlier than the truth, and never later.
@@ -44,8 +44,9 @@ export function createTake({ jobs, records, tags, take }: Names): string {
   // Asked with the jobs, or a take that stalled could see a job that is newer than a change of the record.
   const guardHolds = `(SELECT content FROM ${records} WHERE name = guard_name) IS NOT DISTINCT FROM guard_value`;
   const parse = (list: string): string => `ids := string_to_array(split_part(${list}, chr(10), 1), ',');
-    tokens := jsonb_object(ids, string_to_array(split_part(${list}, chr(10), 2), ','))`;
-  const isListed = 'id = ANY (ids) AND token::text = tokens ->> id';
+    shared_token := NULLIF(split_part(${list}, chr(10), 2), '');
+    tokens := jsonb_object(ids, string_to_array(NULLIF(split_part(${list}, chr(10), 3), ''), ','))`;
+  const isListed = 'id = ANY (ids) AND coalesce(token = shared_token, token::text = tokens ->> id)';
   const deleting = (condition: string): string =>
     `WITH deleted AS (DELETE FROM ${jobs} WHERE ${condition} RETURNING id, owns_records, tags)
       SELECT deleted_ids || array_agg(id), owners || array_agg(id) FILTER (WHERE owns_records = 1),
@@ -78,6 +79,7 @@ AS $$
 DECLARE
   clock bigint := ${NOW};
   ids text[];
+  shared_token bigint;
   tokens jsonb;
   has_moves boolean;
   deleted_ids text[];

@@ -84,9 +84,10 @@ function calmUpTo(
 }
 
 function listOf(jobs: readonly JobRef[]): string {
-  return jobs.length === 0
-    ? ''
-    : `${jobs.map(({ id }) => id).join()}\n${jobs.map(({ token }) => token).join()}`;
+  const shared = jobs[0]?.token;
+  if (shared === undefined) return '';
+  const isShared = /^\d{1,18}$/.test(shared) && jobs.every(({ token }) => token === shared);
+  return `${jobs.map(({ id }) => id).join()}\n${isShared ? shared : `\n${jobs.map(({ token }) => token).join()}`}`;
 }
 
 function linesOf(bookmarks: readonly (Bookmark | undefined)[]): string {

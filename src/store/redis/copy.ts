@@ -2,6 +2,7 @@
 import type { Exchanged, Read, Write } from '../contract.js';
 import type { JobEntries } from '../jobs.js';
 import type { RecordPage } from '../records.js';
+import { tagsIn } from '../shelves.js';
 import type { Run } from './connection.js';
 import { decodeEntries, encodeWhole } from './job-text.js';
 import { RECORD_PAGE, RESTORE } from './lua/copying.js';
@@ -15,8 +16,7 @@ type PageReply = [
 
 /** Such a row ends with the job's tags. */
 export function entriesIn(row: Row): JobEntries {
-  const tags = row.at(5) as string | null;
-  return { ...decodeEntries(row[1]), tags: tags?.split(' ') ?? [] };
+  return { ...decodeEntries(row[1]), tags: tagsIn(row.at(5) as string | null) };
 }
 
 export async function readRecordPage(run: Run, page: NonNullable<Read['recordPage']>): Promise<RecordPage> {

@@ -171,7 +171,7 @@ class RedisStore implements Store {
     const wasIdle = watcher?.isIdle ?? false;
     const args = encodeExchange(exchange, token, locker, watcher);
     const reply = await this.#run<ExchangeReply | null>(EXCHANGE, args);
-    const exchanged = reply && decodeExchanged(reply, { token, worker });
+    const exchanged = reply === null ? null : decodeExchanged(reply, { token, worker });
     if (exchanged) watcher?.noteTake(wasIdle, exchanged);
     return exchanged;
   }

@@ -12,14 +12,11 @@ type FrontReply = [ids: string, texts: Texts, positions: string];
 
 export type Row = [id: string, text: string, state: StoredState, hold: string | null, data: string | null];
 
-export type ExchangeReply = [
-  now: number,
-  refused: number[] | null,
-  stoppedBy?: Exchanged['stoppedBy'],
-  nextAt?: number | null,
-  ids?: string,
-  jobs?: Handed[],
-];
+/**
+ * The jobs that were taken, if any, and a summary: the time, the refused writes, why the take ended, the next time, and
+ * the jobs' ids. Each list inside a reply would cost the server a buffer of its own.
+ */
+export type ExchangeReply = string | [...jobs: Handed[], summary: string];
 
 export type SearchReply = [now: number, jobs: (Row | null)[], next: string | null];
 
@@ -40,14 +37,16 @@ export type ReadReply = [
 const words = (text: string | undefined): string[] => (text ? text.split(' ') : []);
 
 export function decodeExchanged(reply: ExchangeReply, { token, worker }: Omit<Holder, 'takenAt'>): Exchanged {
-  const [now, refused, stoppedBy = null, nextAt, ids, handed] = reply;
+  const summary = (typeof reply === 'string' ? reply : (reply.at(-1) as string)).split(' ');
+  const now = Number(summary[0]);
+  const nextAt = Number(summary[3] || NEVER);
   const holder = { token, worker, takenAt: now };
   return {
     now,
-    refused: refused ?? [],
-    jobs: words(ids).map((id, index) => decodeHanded(id, handed![index]!, holder)),
-    stoppedBy,
-    nextAt: nextAt == null || nextAt >= NEVER ? null : nextAt,
+    refused: summary[1] ? summary[1].split(',').map(Number) : [],
+    jobs: summary.slice(4).map((id, index) => decodeHanded(id, reply[index]!, holder)),
+    stoppedBy: (summary[2] as Exchanged['stoppedBy'] | undefined) ?? null,
+    nextAt: nextAt < NEVER ? nextAt : null,
   };
 }
 

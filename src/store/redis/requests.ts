@@ -3,6 +3,7 @@ import type { Exchange, Head, Listing, Read, Write } from '../contract.js';
 import { isOrderedByPriority, NEVER } from '../jobs.js';
 import type { JobPatch, NewJob } from '../jobs.js';
 import { isOwnedByJob, type RecordChange, type RecordRef } from '../records.js';
+import { shelfFor, shelvedTags } from '../shelves.js';
 import type { Watcher } from '../watcher.js';
 import { encodeAt, encodeMeta, encodeRank, encodeTurn, KEY_HOLDS } from './job-text.js';
 
@@ -73,7 +74,11 @@ function encodeNewJobs(
   const queues = [...new Set(runs.map(({ queue }) => queue))];
   const hasPlainKeys = keys.length === 0 || new Set(keys).size === ids.length;
   const isPlain = lanes.length === 0 && !jobs.some(isBulky) && areDistinct(ids) && hasPlainKeys;
-  const tags = jobs.some(hasTags) ? jobs.map((job) => hasTags(job) && job.tags!.join(' ')) : undefined;
+  const shelf = shelfFor(jobs);
+  // A job with a key may be given its tags anew. They stay on one shelf, so that a search that is under way meets it once.
+  const tags = jobs.some(hasTags)
+    ? jobs.map((job) => shelvedTags(job, job.key ? 0 : shelf) ?? false)
+    : undefined;
   return { ids, keys, lanes, tags, runs, queues, contentsBefore, isPlain };
 }
 

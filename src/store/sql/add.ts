@@ -3,14 +3,15 @@
 import { groupBy } from '../../support/collections.js';
 import { DrayqError } from '../../support/errors.js';
 import type { NewJob, StoredState } from '../jobs.js';
+import { shelfIn, shelvedTags } from '../shelves.js';
 import { statementParts, forList, inputOf, MAX_LIST, updateJobs } from './batches.js';
 import type { Move } from './cursors.js';
 import type { Dialect } from './dialect.js';
 import { findHolders, freeKeys, hasLetGo, type Holder } from './holders.js';
-import { insertable, insertJobs, sizeOfJob, type Clock } from './insert.js';
+import { insertable, insertion, insertJobs, sizeOfJob, type Clock } from './insert.js';
 import { expiryOf, HOLD_CODES, rankOf, STATE_CODES } from './job-rows.js';
+import { nameGroupOf } from './name-groups.js';
 import { indexTags, removeTags } from './search.js';
-import { shelfIn, tagsColumn } from './shelves.js';
 import { removeEntries, saveEntries } from './side-indexes.js';
 import { NOTHING, raw, sql, textOf, type Program, type Sql } from './statement.js';
 import { finalStatement } from './together.js';
@@ -54,9 +55,7 @@ function* addRows(dialect: Dialect, jobs: readonly NewJob[], moves: Move[]): Pro
   const duplicates = new Map<string, string>();
   const keyed = jobs.filter((job) => job.key);
   const clock = yield* sharedClock(dialect, jobs);
-  for (const chunk of insertable(dialect, keyed.length > 0 ? jobs.filter((job) => !job.key) : jobs)) {
-    yield insertJobs(dialect, chunk, clock);
-  }
+  yield* insertJobs(dialect, keyed.length > 0 ? jobs.filter((job) => !job.key) : jobs, clock);
   if (keyed.length === 0) return duplicates;
 
   const stored = yield* forList(
@@ -79,7 +78,7 @@ function* addRows(dialect: Dialect, jobs: readonly NewJob[], moves: Move[]): Pro
   }
   for (let lostRounds = 0; claims.size > 0;) {
     const firsts = [...claims.values()].map(([first]) => first!);
-    for (const chunk of insertable(dialect, firsts)) yield insertJobs(dialect, chunk, clock);
+    yield* insertJobs(dialect, firsts, clock);
     // Those that were stored are found by id, since a locking read by key would lock gaps.
     const inserted = yield* findHolders(
       dialect,
@@ -109,15 +108,18 @@ export function* addAtOnce(dialect: Dialect, jobs: readonly NewJob[]): Program<b
   const onConflict = locks && (jobs.length > 1 || keys.length > 0) ? NOTHING : dialect.onConflict.skipJob;
   // In a steady order, so that two lists with the same keys do not deadlock.
   const sorted = locks && keys.length > 1 ? jobs.toSorted(byKey) : jobs;
-  if (keys.length === 0 || dialect.failsQuietly) {
-    yield insertJobs(dialect, sorted, { now, turn }, onConflict);
-    return true;
-  }
-  const carriers = sql`SELECT 1 FROM ${jobsBy.key} WHERE key_name ${dialect.oneOf(keys)} AND key_name IS NOT NULL`;
+  const onlyIf =
+    keys.length === 0 || dialect.failsQuietly
+      ? undefined
+      : sql`NOT EXISTS (SELECT 1 FROM ${jobsBy.key} WHERE key_name ${dialect.oneOf(keys)} AND key_name IS NOT NULL)`;
+  const group = nameGroupOf(dialect, jobs);
+  const statement = insertion(dialect, sorted, { now, turn }, { group, onConflict, onlyIf });
+  // On a server there is no transaction around this.
+  if (group && !locks) yield group.insert;
   const [stored] = yield* finalStatement(
-    insertJobs(dialect, sorted, { now, turn }, onConflict, sql`NOT EXISTS (${carriers})`),
+    group && locks ? sql`WITH grouped AS (${group.insert}) ${statement}` : statement,
   );
-  return Number(stored![0]) > 0;
+  return !onlyIf || Number(stored![0]) > 0;
 }
 
 function byKey(a: NewJob, b: NewJob): number {
@@ -227,7 +229,7 @@ function* replace(dialect: Dialect, replacements: readonly Replacement[]): Progr
       data: ['text', ({ job }) => job.data],
       meta: ['text', ({ job }) => job.meta],
       // On the same shelf, so that a search that is under way meets it once.
-      tags: ['text', ({ holder, job }) => tagsColumn(job, shelfIn(holder.tags))],
+      tags: ['text', ({ holder, job }) => shelvedTags(job, shelfIn(holder.tags))],
       hold: ['number', ({ holder }) => HOLD_CODES[holder.hold]],
       state: ['number', ({ holder }) => STATE_CODES[holder.state]],
       rank: ['number', ({ holder }) => rankOf(holder.state, holder.priority)],

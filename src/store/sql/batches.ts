@@ -1,4 +1,4 @@
-import type { ColumnType, Dialect, InputColumn } from './dialect.js';
+import type { ColumnType, Dialect, InputColumn, Table } from './dialect.js';
 import { NOTHING, raw, sql, type Program, type Row, type Sql, type Value } from './statement.js';
 import { all } from './together.js';
 
@@ -40,11 +40,7 @@ export function* forList(
   return rowsOf(yield* all(parts.map((part) => statement(dialect.oneOf(part)))));
 }
 
-export function* deleteRows(
-  dialect: Dialect,
-  table: 'jobs' | 'records' | 'tags',
-  keys: readonly string[],
-): Program<void> {
+export function* deleteRows(dialect: Dialect, table: Table, keys: readonly string[]): Program<void> {
   const key = raw(table === 'jobs' ? 'id' : 'name');
   yield* all(statementParts(keys, MAX_LIST).map((part) => dialect.deleteRows(table, key, part)));
 }

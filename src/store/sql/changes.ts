@@ -3,13 +3,13 @@ import { hasEnded, type JobChange, type JobHeader, type JobPatch } from '../jobs
 import { deleteRows, statementParts, inputOf, updateJobs, type Fields } from './batches.js';
 import type { Move } from './cursors.js';
 import type { ColumnType, Dialect, Remains } from './dialect.js';
-import { expiryOf, FIELDS, HOLD_CODES, noFacts, rankOf, STATE_CODES, toHeader } from './job-rows.js';
+import { expiryOf, FIELDS, HOLD_CODES, parseRow, rankOf, STATE_CODES } from './job-rows.js';
 import type { RowFacts } from './job-rows.js';
 import { deleteGroups } from './records.js';
 import { lockRows, type LockedRows } from './row-locks.js';
 import { removeTags } from './search.js';
 import { removeEntries, saveEntries, SIDE_INDEXES } from './side-indexes.js';
-import { join, NOTHING, raw, sql, type Program, type Sql, type Value } from './statement.js';
+import { join, NOTHING, raw, sql, type Program, type Row, type Sql, type Value } from './statement.js';
 
 export type LockedJob = Omit<JobHeader, 'meta'> & RowFacts;
 
@@ -38,10 +38,12 @@ interface Update {
 }
 
 export function lockJobs(dialect: Dialect, ids: Iterable<string>): Program<LockedRows<LockedJob>> {
-  return lockRows(dialect, [...ids], FIELDS, (fields) => {
-    const facts = noFacts();
-    return Object.assign(toHeader([fields], facts), facts);
-  });
+  return lockRows(dialect, [...ids], FIELDS, (fields) => toLockedJob([fields]));
+}
+
+export function toLockedJob(row: Row): LockedJob & JobHeader {
+  const { header, facts } = parseRow(row);
+  return Object.assign(header, facts);
 }
 
 export function* deleteJobs(dialect: Dialect, jobs: readonly Remains[]): Program<void> {

@@ -2,14 +2,14 @@
 import type { Read, Write } from '../contract.js';
 import type { ListedJob, WholeJob } from '../jobs.js';
 import type { RecordPage } from '../records.js';
+import { shelfFor, shelvedTags, tagsIn } from '../shelves.js';
 import { forList, inputOf, statementParts, type Fields } from './batches.js';
 import type { Move } from './cursors.js';
 import type { Dialect } from './dialect.js';
 import { findHolders } from './holders.js';
 import { sizeOfJob } from './insert.js';
-import { expiryOf, firstToken, HOLD_CODES, noFacts, rankOf, STATE_CODES, toHeader } from './job-rows.js';
+import { expiryOf, firstToken, HOLD_CODES, parseRow, rankOf, STATE_CODES } from './job-rows.js';
 import { indexTags } from './search.js';
-import { shelfFor, tagsColumn, tagsIn } from './shelves.js';
 import { saveEntries, SIDE_INDEXES } from './side-indexes.js';
 import { join, raw, sql, textOf, textOrNull, type Program, type Row } from './statement.js';
 import { together } from './together.js';
@@ -40,8 +40,7 @@ const COLUMNS: Fields<WholeJob, string> = {
 
 /** Reads a row of `HEADER`, the data and the turn. */
 export function toListedWithEntries(row: Row): ListedJob {
-  const facts = noFacts();
-  const job = toHeader(row, facts);
+  const { header: job, facts } = parseRow(row);
   return Object.assign(job, {
     data: textOrNull(row[2]),
     key: facts.key === null ? null : { name: facts.key, hold: facts.hold },
@@ -80,10 +79,10 @@ export function* applyRestore(
   if (refused.size > 0) return refused;
 
   for (const part of statementParts(jobs, dialect.maxInputRows, sizeOfJob)) {
-    const shelf = shelfFor(dialect, part);
+    const shelf = shelfFor(part, dialect.tagShelves);
     const { from, values } = inputOf(dialect, part, {
       ...COLUMNS,
-      tags: ['text', (job) => tagsColumn(job, shelf)],
+      tags: ['text', (job) => shelvedTags(job, shelf)],
     });
     yield sql`INSERT INTO ${dialect.jobs} (${raw(Object.keys(values).join(', '))}, token)
       SELECT ${join(Object.values(values))}, ${dialect.typed(firstToken(), 'number')} ${from}`;

@@ -30,6 +30,8 @@ export interface InputTable {
   columns: Sql[];
 }
 
+export type Table = 'jobs' | 'records' | 'tags' | 'name_groups';
+
 type JobIndex = 'id' | 'order' | 'lane' | 'line' | 'key' | 'expiry';
 
 export type SideIndex = 'line' | 'expiry';
@@ -72,6 +74,8 @@ export interface Dialect {
   readonly jobs: Sql;
   readonly records: Sql;
   readonly tags: Sql;
+  /** See name-groups.ts. It takes an index that can leave rows out. */
+  readonly nameGroups?: Sql | undefined;
   readonly meta: Sql;
   readonly inbox: {
     table: Sql;
@@ -87,7 +91,7 @@ export interface Dialect {
   readonly maxInputRows: number;
   /** How many lists of arguments one `forEach` takes. */
   readonly maxQueries: number;
-  /** See shelves.ts. */
+  /** See store/shelves.ts. */
   readonly tagShelves: number;
   /** Null where a writer has the whole database to itself. */
   readonly locks: Locks | null;
@@ -116,13 +120,13 @@ export interface Dialect {
   claim(columns: Sql, condition: Sql, limit: number, andAlso?: Sql): Sql;
   /** See `Read.laneNames`. It hops from name to name, however many jobs lie between. */
   laneNames(after: string, limit: number): Sql;
-  /** Selects a name's jobs in the order of the index of names, each with its place there as a last column of text. */
-  named(columns: Sql, name: string, afterPlace: string | undefined): Sql;
+  /** Selects the jobs that the index of names has for one name, by id. */
+  named(columns: Sql, name: string, afterId: string): Sql;
   byteLength(column: Sql): Sql;
   /** Compares a job's place in the order index, in a form that seeks. */
   placeIs(comparison: '<' | '<=' | '>' | '>=', place: Position): Sql;
   /** `key` is the table's primary key. */
-  deleteRows(table: 'jobs' | 'records' | 'tags', key: Sql, values: readonly string[]): Sql;
+  deleteRows(table: Table, key: Sql, values: readonly string[]): Sql;
   updateJobs(source: Sql, assignments: Sql, id: Sql): Sql;
   /** Endings of an INSERT, for a row that exists. `lock` and `replace` are for records. */
   readonly onConflict: { skipJob: Sql; skipTag: Sql; lock: Sql; replace: Sql };

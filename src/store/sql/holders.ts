@@ -1,7 +1,7 @@
 import type { JobHeader, KeyHold } from '../jobs.js';
 import { forList } from './batches.js';
 import type { Dialect } from './dialect.js';
-import { FIELDS, HOLD_CODES, noFacts, toHeader } from './job-rows.js';
+import { FIELDS, HOLD_CODES, parseRow } from './job-rows.js';
 import { NOTHING, raw, sql, type Program, type Sql } from './statement.js';
 
 /** A job that carries a unique key. */
@@ -32,8 +32,7 @@ export function* findHolders(
       WHERE ${by === 'key' ? sql`key_name ${oneOf} AND key_name IS NOT NULL` : sql`id ${oneOf}`} ${lock}`,
   );
   return rows.flatMap(([fields, clock]) => {
-    const facts = noFacts();
-    const job = toHeader([fields], facts);
+    const { header: job, facts } = parseRow([fields]);
     return facts.key === null
       ? []
       : Object.assign(job, { key: facts.key, hold: facts.hold, tags: facts.tags, now: Number(clock) });

@@ -3,6 +3,7 @@ import { PLAIN_JOB, type NewJob } from '../jobs.js';
 import { INBOX_ROW, inboxNumberOf, type InboxRow } from '../sql-access.js';
 import { add } from './add.js';
 import type { Dialect } from './dialect.js';
+import { withoutGroups } from './name-groups.js';
 import { join, raw, sql, textOf, textOrNull, type Program } from './statement.js';
 import { all } from './together.js';
 
@@ -51,7 +52,7 @@ export function* takeInbox(dialect: Dialect, queue: string): Program<void> {
       meta: JSON.stringify(row),
     };
   });
-  yield* add(dialect, jobs);
+  yield* add(withoutGroups(dialect), jobs);
   // One by one: for a list MySQL scans a small table, and so waits for rows that are not committed.
   yield* all(ids.map((id) => sql`DELETE FROM ${table} WHERE id = ${id}`));
 }

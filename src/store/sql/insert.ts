@@ -1,9 +1,10 @@
 import type { NewJob } from '../jobs.js';
+import { shelfFor, shelvedTags } from '../shelves.js';
 import { fromWhere, inputOf, statementParts } from './batches.js';
 import type { Dialect } from './dialect.js';
 import { firstToken, HOLD_CODES, STATE, STATE_CODES } from './job-rows.js';
-import { shelfFor, tagsColumn } from './shelves.js';
-import { NOTHING, raw, sql, type Sql } from './statement.js';
+import { nameGroupOf, type NameGroup } from './name-groups.js';
+import { NOTHING, raw, sql, type Program, type Sql } from './statement.js';
 
 export interface Clock {
   now: Sql;
@@ -28,7 +29,7 @@ const allFields = (shelf: number) =>
     delay: ['number', (job: NewJob) => job.delay],
     expiresIn: ['number', (job: NewJob) => job.expiresIn],
     lane: ['text', (job: NewJob) => job.lane],
-    tags: ['text', (job: NewJob) => tagsColumn(job, shelf)],
+    tags: ['text', (job: NewJob) => shelvedTags(job, shelf)],
     isLimited: ['number', (job: NewJob) => Number(job.isLimited)],
     stateIfDue: [
       'number',
@@ -42,6 +43,8 @@ const PLAIN_COLUMNS = raw(
   'id, queue, name, data, meta, priority, key_name, key_hold, token, created_at, state, sort_rank, at, due_at',
 );
 
+const GROUP_COLUMN = raw(', name_group');
+
 export function sizeOfJob(job: Pick<NewJob, 'data' | 'meta'>): number {
   return job.data.length + (job.meta?.length ?? 0);
 }
@@ -52,28 +55,43 @@ export function insertable(dialect: Dialect, jobs: readonly NewJob[]): (readonly
 }
 
 /** Stores the jobs whose id and key are free, and passes over the others. */
-export function insertJobs(
+export function* insertJobs(dialect: Dialect, jobs: readonly NewJob[], clock: Clock): Program<void> {
+  for (const part of insertable(dialect, jobs)) {
+    const group = nameGroupOf(dialect, part);
+    if (group) yield group.insert;
+    yield insertion(dialect, part, clock, { group });
+  }
+}
+
+interface Terms {
+  group: NameGroup | undefined;
+  onConflict?: Sql;
+  onlyIf?: Sql | undefined;
+}
+
+/** For jobs that fit one statement. */
+export function insertion(
   dialect: Dialect,
   jobs: readonly NewJob[],
   { now, turn }: Clock,
-  onConflict = dialect.onConflict.skipJob,
-  onlyIf?: Sql,
+  { group, onConflict = dialect.onConflict.skipJob, onlyIf }: Terms,
 ): Sql {
   const isAllPlain = jobs.every(isPlain);
-  const fields = isAllPlain ? (PLAIN_FIELDS as AllFields) : allFields(shelfFor(dialect, jobs));
+  const fields = isAllPlain ? (PLAIN_FIELDS as AllFields) : allFields(shelfFor(jobs, dialect.tagShelves));
   const { source, from, values: job } = inputOf(dialect, jobs, fields);
   const moreColumns = isAllPlain ? NOTHING : raw(', expires_at, expiry, is_limited, tags, lane, turn');
   const place = isAllPlain
     ? sql`${STATE.pending}, 0 - ${job.priority}, ${now}, ${now}`
     : placeOf(job, { now, turn });
+  const grouping = group ? sql`, ${dialect.typed(group.number, 'number')}` : NOTHING;
   const row = sql`${job.id}, ${job.queue}, ${job.name}, ${job.data}, ${job.meta}, ${job.priority}, ${job.key}, ${job.hold},
-    ${dialect.typed(firstToken(), 'number')}, ${now}, ${place}`;
+    ${dialect.typed(firstToken(), 'number')}, ${now}, ${place}${grouping}`;
   // MySQL takes a while to plan even a SELECT from nothing.
   const rows =
     source || onlyIf
       ? sql`SELECT ${row} ${onlyIf ? fromWhere({ source }, onlyIf) : from}`
       : sql`VALUES (${row})`;
-  return sql`INSERT INTO ${dialect.jobs} (${PLAIN_COLUMNS}${moreColumns}) ${rows} ${onConflict}`;
+  return sql`INSERT INTO ${dialect.jobs} (${PLAIN_COLUMNS}${moreColumns}${group ? GROUP_COLUMN : NOTHING}) ${rows} ${onConflict}`;
 }
 
 /** Most jobs are, and their statement is much quicker to plan. */

@@ -79,9 +79,10 @@ const tagged = (tag: string, column: string, value = column): string =>
  */
 export const FIELDS =
   raw(`concat_ws('\n', id, queue, token, name, state, priority, attempts, at, due_at, created_at,
-  CASE WHEN is_limited = 1 THEN 'i' END, CASE WHEN owns_records = 1 THEN 'r' END, ${tagged('e', 'expires_at')},
+  CASE WHEN is_limited + owns_records > 0 OR expires_at IS NOT NULL OR COALESCE(lane, line, key_name, tags, held_by) IS NOT NULL
+  THEN concat_ws('\n', CASE WHEN is_limited = 1 THEN 'i' END, CASE WHEN owns_records = 1 THEN 'r' END, ${tagged('e', 'expires_at')},
   ${tagged('a', 'lane')}, ${tagged('n', 'line')}, ${tagged('k', 'key_name', 'key_hold, key_name')},
-  ${tagged('g', 'tags')}, ${tagged('t', 'held_by', 'taken_at')}, ${tagged('w', 'held_by')}) AS fields`);
+  ${tagged('g', 'tags')}, ${tagged('t', 'held_by', 'taken_at')}, ${tagged('w', 'held_by')}) END) AS fields`);
 
 export const HEADER = sql`${FIELDS}, meta`;
 
@@ -95,19 +96,43 @@ export interface RowFacts {
   tags: string | null;
 }
 
-export function noFacts(): RowFacts {
-  return { key: null, hold: 'firm', ownsRecords: false, tags: null };
+export interface ParsedRow {
+  header: JobHeader;
+  facts: Readonly<RowFacts>;
 }
 
-/** Reads a row that starts with `FIELDS` or `HEADER`, and fills in `facts`. */
-export function toHeader(row: Row, facts = noFacts()): JobHeader {
-  const lines = new Lines(textOf(row[0]));
+/** Jobs that were pushed together mostly differ only in their ids, so the last fields are remembered. */
+let last: (ParsedRow & { fields: string }) | undefined;
+
+/** Reads a row that starts with `FIELDS` or `HEADER`. */
+export function parseRow(row: Row): ParsedRow {
+  const text = textOf(row[0]);
+  const idEnd = text.indexOf('\n');
+  const fields = text.slice(idEnd + 1);
+  if (fields !== last?.fields) last = parseFields(fields);
+  return {
+    header: { ...last.header, id: text.slice(0, idEnd), meta: textOrNull(row[1]) },
+    facts: last.facts,
+  };
+}
+
+export function toHeader(row: Row): JobHeader {
+  return parseRow(row).header;
+}
+
+export function toJob(row: Row): StoredJob {
+  return Object.assign(toHeader(row), { data: textOf(row[2]) });
+}
+
+function parseFields(fields: string): NonNullable<typeof last> {
+  const lines = new Lines(fields);
+  const facts: RowFacts = { key: null, hold: 'firm', ownsRecords: false, tags: null };
   const job: JobHeader = {
-    id: lines.next(),
+    id: '',
     queue: lines.next(),
     token: lines.next(),
     name: lines.next(),
-    meta: textOrNull(row[1]),
+    meta: null,
     state: stateOf(lines.nextInteger()),
     priority: lines.nextInteger(),
     attempts: lines.nextInteger(),
@@ -140,13 +165,7 @@ export function toHeader(row: Row, facts = noFacts()): JobHeader {
       lines.next();
     }
   }
-  return job;
-}
-
-export function toJob(row: Row, facts?: RowFacts): StoredJob {
-  const job = toHeader(row, facts) as StoredJob;
-  job.data = textOf(row[2]);
-  return job;
+  return { fields, header: job, facts };
 }
 
 /** A token counts up from here, so that a job stored again under an old id does not repeat old tokens. */

@@ -1,12 +1,14 @@
 // A job's row has its tags, with spaces between them. The table of tags is their index: each of its
 // rows is a tag, a space and an id.
 import type { Search, Searched } from '../contract.js';
-import { deleteRows, forList, inputOf, statementParts } from './batches.js';
+import type { JobHeader } from '../jobs.js';
+import { onShelf } from '../shelves.js';
+import { deleteRows, forEach, forList, inputOf, statementParts } from './batches.js';
 import type { Dialect } from './dialect.js';
 import { HEADER, toHeader } from './job-rows.js';
-import { onShelf } from './shelves.js';
+import { inRange, readRanges } from './name-groups.js';
 import { sql, textOf, textOrNull, type Program } from './statement.js';
-import { together } from './together.js';
+import { all, together } from './together.js';
 
 export interface Tagged {
   id: string;
@@ -47,12 +49,29 @@ function* readClock(dialect: Dialect): Program<number> {
   return Number((yield sql`SELECT ${dialect.now} AS clock`)[0]![0]);
 }
 
-function* findNamed(dialect: Dialect, { value, after, limit }: Search): Program<Omit<Searched, 'now'>> {
-  const rows = yield sql`${dialect.named(HEADER, value, after)} ${dialect.limit(limit)}`;
-  return {
-    jobs: rows.map((row) => toHeader(row)),
-    next: rows.length < limit ? null : textOf(rows.at(-1)![2]),
-  };
+/** By id, except that a range of a group stands as a whole where its first id does. */
+function* findNamed(dialect: Dialect, { value, after = '', limit }: Search): Program<Omit<Searched, 'now'>> {
+  const [[loners], ranges] = yield* together(
+    all([sql`${dialect.named(HEADER, value, after.split(' ')[0]!)} ${dialect.limit(limit)}`]),
+    readRanges(dialect, value, after, limit),
+  );
+  const headers = loners!.map((row) => toHeader(row));
+  const entries = [...headers.map(({ id }) => ({ place: id, size: 1 })), ...ranges];
+  entries.sort((a, b) => (a.place < b.place ? -1 : 1));
+  let count = 0;
+  const last = entries.find(({ size }) => (count += size) >= limit)?.place;
+  const isReached = (place: string): boolean => last === undefined || place <= last;
+  const grouped = yield* forEach(
+    dialect,
+    ranges.filter(({ place }) => isReached(place)).map(({ bounds }) => bounds),
+    (from, to, number) => sql`SELECT ${HEADER} ${inRange(dialect, from, to, number)}`,
+  );
+  const jobs = [...headers.filter(({ id }) => isReached(id)), ...grouped.map((row) => toHeader(row))];
+  return { jobs: jobs.sort(byId), next: last ?? null };
+}
+
+function byId(a: JobHeader, b: JobHeader): number {
+  return a.id < b.id ? -1 : 1;
 }
 
 /** In the order of shelves, and on each of ids. */
@@ -75,6 +94,6 @@ function* findTagged(
     ids,
     (oneOf) => sql`SELECT ${HEADER} FROM ${dialect.jobsBy.id} WHERE id ${oneOf}`,
   );
-  const jobs = rows.map((row) => toHeader(row)).sort((a, b) => (a.id < b.id ? -1 : 1));
+  const jobs = rows.map((row) => toHeader(row)).sort(byId);
   return { jobs, next: ids.length < limit ? null : `${shelf} ${ids.at(-1)!}` };
 }

@@ -3,7 +3,7 @@ import { NEVER, type Position, type TakenJob } from '../jobs.js';
 import { forList } from './batches.js';
 import type { Cursor } from './cursors.js';
 import type { Dialect } from './dialect.js';
-import { expiryOf, HOLD_CODES, IN_ORDER, JOB, noFacts, STATE, toHeader, toJob } from './job-rows.js';
+import { expiryOf, HOLD_CODES, IN_ORDER, JOB, parseRow, STATE, toHeader } from './job-rows.js';
 import { guardOf, look, needsPromotion, promote, readNextAt, takeable, type Outlook } from './look.js';
 import { removeEntries } from './side-indexes.js';
 import { NOTHING, raw, sql, textOf, type Program, type Row, type Sql } from './statement.js';
@@ -18,7 +18,7 @@ export interface Round extends Taken {
 
 const { untilTaken, firmUntilTaken, loose } = HOLD_CODES;
 
-export function holding(worker: Sql, now: Sql, leaseEnd: Sql): Sql {
+export function holding(worker: Sql | string, now: Sql | number, leaseEnd: Sql | number): Sql {
   return sql`attempts = attempts + 1, token = token + 1, held_by = ${worker}, taken_at = ${now}, lease_ends_at = ${leaseEnd}`;
 }
 
@@ -41,8 +41,9 @@ interface Releases {
 
 /** Does to a row of `JOB` what a take does in the table, and adds to `releases`. */
 export function toTakenJob(row: Row, worker: string, now: number, releases?: Releases): TakenJob {
-  const facts = noFacts();
-  const job = toJob(row, facts) as TakenJob;
+  const { header, facts } = parseRow(row);
+  const job = header as TakenJob;
+  job.data = textOf(row[2]);
   const expiry = expiryOf(job);
   if (releases) {
     releases.key ||= facts.hold === 'untilTaken' || facts.hold === 'firmUntilTaken';
@@ -198,19 +199,18 @@ function* hold(
     releases.key || releases.line.length + releases.expiry.length > 0
       ? sql`, ${releasing(sql`${now}`)}${admission}`
       : admission;
-  const assignments = holding(sql`${worker}`, sql`${now}`, sql`${now + lease}`);
+  const assignments = sql`${holding(worker, now, now + lease)}${rest}${dialect.onTake ?? NOTHING}`;
   // With no other writer a claim skips nothing, and to walk its stretch again is quicker than to look up each id.
   if (!dialect.locks && !isAdmitted && ids.length > 1) {
     const [first, last] = [jobs.at(-ids.length)!, jobs.at(-1)!];
-    yield sql`UPDATE ${dialect.jobsBy.order} SET ${assignments}${rest} WHERE ${takeable(first.queue, now)}
+    yield sql`UPDATE ${dialect.jobsBy.order} SET ${assignments} WHERE ${takeable(first.queue, now)}
       AND ${dialect.placeIs('>=', first)} AND ${dialect.placeIs('<=', last)}`;
     return;
   }
   yield* forList(
     dialect,
     ids,
-    (oneOf) =>
-      sql`UPDATE ${dialect.jobsBy.id} SET ${assignments}${rest}${dialect.onTake ?? NOTHING} WHERE id ${oneOf}`,
+    (oneOf) => sql`UPDATE ${dialect.jobsBy.id} SET ${assignments} WHERE id ${oneOf}`,
   );
   if (releases.line.length > 0) yield* removeEntries(dialect, 'line', releases.line);
   if (releases.expiry.length > 0) yield* removeEntries(dialect, 'expiry', releases.expiry);

@@ -3,10 +3,11 @@ import type { JobHeader } from '../jobs.js';
 import type { SqlExchange, SqlExchanged, SqlSearch } from '../sql-access.js';
 import { add } from './add.js';
 import { forList } from './batches.js';
-import { applyChanges, type LockedJob } from './changes.js';
+import { applyChanges, toLockedJob, type LockedJob } from './changes.js';
 import type { Dialect } from './dialect.js';
 import { lastUnread } from './inbox.js';
-import { HEADER, noFacts, STATE, toHeader } from './job-rows.js';
+import { HEADER, STATE, toHeader } from './job-rows.js';
+import { withoutGroups } from './name-groups.js';
 import { search } from './search.js';
 import { NOTHING, sql, type Program } from './statement.js';
 
@@ -39,7 +40,7 @@ export function* exchangeWithin(dialect: Dialect, request: SqlExchange): Program
       (oneOf) => sql`UPDATE ${dialect.jobsBy.id} SET token = token + 1 WHERE id ${oneOf}`,
     );
   }
-  const duplicates = yield* add(dialect, request.add ?? []);
+  const duplicates = yield* add(withoutGroups(dialect), request.add ?? []);
   if (wanted && wanted.by !== 'queue') {
     const { jobs: found, now, next } = yield* search(dialect, wanted);
     return { duplicates, found, now, next };
@@ -63,10 +64,7 @@ function* lockJobs(dialect: Dialect, ids: readonly string[]): Program<(LockedJob
     (oneOf) =>
       sql`SELECT ${HEADER} FROM ${dialect.jobsBy.id} WHERE id ${oneOf} ORDER BY id ${dialect.locks?.update ?? NOTHING}`,
   );
-  return rows.map((row) => {
-    const facts = noFacts();
-    return Object.assign(toHeader(row, facts), facts);
-  });
+  return rows.map(toLockedJob);
 }
 
 /** By id, since a job that changes its state meanwhile must not be missed. */

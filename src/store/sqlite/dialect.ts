@@ -1,4 +1,5 @@
 import type { JobRef } from '../jobs.js';
+import { SHELVES } from '../shelves.js';
 import type { Dialect, Remains } from '../sql/dialect.js';
 import { Lines } from '../sql/lines.js';
 import { NOTHING, raw, Sql, sql, textOf, type Program, type Value } from '../sql/statement.js';
@@ -14,6 +15,7 @@ export function sqliteDialect(prefix: string): Dialect {
     jobs,
     records,
     tags: raw(`${prefix}_tags`),
+    nameGroups: raw(`${prefix}_name_groups`),
     meta: raw(`${prefix}_meta`),
     inbox: {
       table: raw(`${prefix}_inbox`),
@@ -35,13 +37,14 @@ export function sqliteDialect(prefix: string): Dialect {
     maxInputRows: 100,
     // Each open cursor slows the others down.
     maxQueries: 5,
-    tagShelves: 32,
+    tagShelves: SHELVES,
     locks: null,
     locksGaps: false,
 
     now: raw(NOW),
     turn: raw(`(SELECT CAST(value AS INTEGER) FROM ${prefix}_meta WHERE name = 'turn')`),
     advanceTurn: raw(`UPDATE ${prefix}_meta SET value = max(value + 1, ${NOW} * 1000) WHERE name = 'turn'`),
+    onTake: raw(', room = NULL'),
     typed: (value) => sql`${value}`,
     input(columns) {
       const rowCount = columns[0]!.values.length;
@@ -60,12 +63,8 @@ export function sqliteDialect(prefix: string): Dialect {
     limit,
     claim: claimFrom(indexed('order'), limit, NOTHING),
     laneNames: hopOverLanes(indexed('lane'), limit),
-    named: (
-      columns,
-      name,
-      after,
-    ) => sql`SELECT ${columns}, CAST(rowid AS TEXT) AS place FROM ${indexed('name')}
-      WHERE name = ${name} AND rowid > ${Number(after ?? 0)} ORDER BY rowid`,
+    named: (columns, name, after) => sql`SELECT ${columns} FROM ${indexed('name')}
+      WHERE name = ${name} AND id > ${after} AND name_group IS NULL ORDER BY id`,
     byteLength: (column) => sql`octet_length(${column})`,
     placeIs: compareRows,
     deleteRows(table, key, values) {

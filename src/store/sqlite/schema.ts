@@ -4,6 +4,9 @@ import { RENAMED_COLUMNS, upgradeRows } from '../sql/upgrade.js';
 /** SQLite asks the operating system, so a process that fakes its own time changes no job's. */
 export const NOW = `CAST(round(unixepoch('subsec') * 1000) AS INTEGER)`;
 
+/** A take empties a column of so many bytes, for a worker's name and two times. A row that grew would split its page. */
+const ROOM = 34;
+
 /** The tables as format 1 has them. */
 export function createTables(prefix: string): string[] {
   return [
@@ -47,6 +50,8 @@ export function upgradeTables(prefix: string): string[] {
     'expiry INTEGER',
     'taken_at INTEGER',
     'tags TEXT',
+    'name_group INTEGER',
+    `room BLOB DEFAULT x'${'00'.repeat(ROOM)}'`,
   ];
   return [
     `DROP INDEX IF EXISTS ${jobs}_lane`,
@@ -71,7 +76,14 @@ export function upgradeTables(prefix: string): string[] {
   queue TEXT,
   run_at
 )`,
-    `CREATE INDEX ${jobs}_name ON ${jobs} (name)`,
+    `CREATE INDEX ${jobs}_name ON ${jobs} (name, id) WHERE name_group IS NULL`,
+    `CREATE TABLE ${prefix}_name_groups (
+  name TEXT NOT NULL PRIMARY KEY,
+  first_id TEXT NOT NULL,
+  last_id TEXT NOT NULL,
+  size INTEGER NOT NULL,
+  number INTEGER NOT NULL
+) WITHOUT ROWID`,
     `CREATE TABLE ${prefix}_tags (name TEXT NOT NULL PRIMARY KEY) WITHOUT ROWID`,
     `INSERT OR IGNORE INTO ${prefix}_meta VALUES ('turn', '0')`,
   ];

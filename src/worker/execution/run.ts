@@ -56,8 +56,7 @@ export class Run {
   /** Its place in the memory that the watchdog reads. */
   watchdogEntry = -1;
   /** Its indexes in the worker's two `RunList`s. */
-  placeAmongHeld = -1;
-  placeAmongRunning = -1;
+  readonly places: [held: number, running: number] = [-1, -1];
   #controller: AbortController | undefined;
 
   constructor(job: TakenJob, route: Route | undefined) {

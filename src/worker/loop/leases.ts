@@ -14,7 +14,7 @@ const CHECK_EVERY = 500;
 
 /** The jobs that one worker holds, and their renewal. */
 export class Leases {
-  readonly #held = new RunList('placeAmongHeld');
+  readonly #held = new RunList('held');
   readonly #store: Store;
   readonly #clock: Runtime['clock'];
   readonly #worker: string;

@@ -6,21 +6,22 @@ import type { Run } from '../execution/run.js';
  */
 export class RunList {
   readonly runs: Run[] = [];
-  readonly #place: 'placeAmongHeld' | 'placeAmongRunning';
+  /** Which of a run's `places` is this list's. */
+  readonly #list: 0 | 1;
 
-  constructor(place: 'placeAmongHeld' | 'placeAmongRunning') {
-    this.#place = place;
+  constructor(holds: 'held' | 'running') {
+    this.#list = holds === 'held' ? 0 : 1;
   }
 
   add(run: Run): void {
-    run[this.#place] = this.runs.push(run) - 1;
+    run.places[this.#list] = this.runs.push(run) - 1;
   }
 
   delete(run: Run): void {
-    const place = run[this.#place];
+    const place = run.places[this.#list];
     if (place < 0) return;
     const last = this.runs.pop()!;
-    if (last !== run) (this.runs[place] = last)[this.#place] = place;
-    run[this.#place] = -1;
+    if (last !== run) (this.runs[place] = last).places[this.#list] = place;
+    run.places[this.#list] = -1;
   }
 }

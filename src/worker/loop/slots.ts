@@ -28,7 +28,7 @@ export interface SlotOptions {
 
 /** Takes jobs from their take to their outcome, up to the worker's concurrency at a time. */
 export class Slots implements AttemptHost {
-  readonly #running = new RunList('placeAmongRunning');
+  readonly #running = new RunList('running');
   readonly running: readonly Run[] = this.#running.runs;
   readonly runtime: Runtime;
   readonly submit: (run: Run) => void;

@@ -39,6 +39,7 @@ test.runIf(sqlKinds.includes('sqlite'))(
     });
     expect(new Set(listed.map(({ tags }) => tags!.join()))).toEqual(new Set(['x', 'x,y']));
     await trial.finish(...listed);
+    await trial.sweep();
     expect(await leftovers(address)).toEqual([]);
   },
 );

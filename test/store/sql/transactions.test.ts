@@ -203,6 +203,7 @@ describe.each(serverKinds)('%s', (kind) => {
     );
     await Promise.all([...pushers, ...workers]);
     expect(ran.sort()).toEqual(pushed.sort());
+    await trial.sweep();
     expect(await leftovers(address)).toEqual([]);
   });
 });

@@ -1,3 +1,5 @@
+import { SHELVES } from '../../shelves.js';
+
 /** The most ids in one entry of `names`. */
 const IDS_IN_ENTRY = 100;
 const ENTRIES_AT_ONCE = 20;
@@ -8,7 +10,7 @@ const ENTRIES_SWEPT = 250;
  *
  * | Key      | Type | Content                                                                      |
  * | -------- | ---- | ---------------------------------------------------------------------------- |
- * | `tags`   | zset | `<tag> <id>`                                                                 |
+ * | `tags`   | zset | `<tag> <id>`, with each tag on its shelf: see store/shelves.ts               |
  * | `tagged` | hash | id → its tags, with spaces between them                                      |
  * | `names`  | zset | `<name>`, NUL, `<createdAt> <id> <id>…`, for neighbours that were added together |
  *
@@ -72,9 +74,15 @@ local function placeAfter(entry)
 end
 
 local function findTagged(tag, after, limit)
-  local ids = call('ZRANGEBYLEX', base .. 'tags', '(' .. tag .. ' ' .. (after or ''), '(' .. tag .. '!', 'LIMIT', '0', limit)
-  for i = 1, #ids do ids[i] = sub(ids[i], #tag + 2) end
-  return ids, #ids == limit and ids[limit]
+  local ids, firstShelf, from = {}, match(after or '0 ', '^(%d+) (.*)')
+  for shelf = tonumber(firstShelf), ${SHELVES - 1} do
+    local shelved = shelf == 0 and tag or shelf .. ',' .. tag
+    local entries = call('ZRANGEBYLEX', base .. 'tags', '(' .. shelved .. ' ' .. from, '(' .. shelved .. '!', 'LIMIT', '0', limit - #ids)
+    for _, entry in ipairs(entries) do ids[#ids + 1] = sub(entry, #shelved + 2) end
+    if #ids == limit then return ids, shelf .. ' ' .. ids[limit] end
+    from = ''
+  end
+  return ids, false
 end
 
 local function findNamed(name, after, limit)

@@ -141,8 +141,9 @@ end
 if details.writes and not rare().applyEndings(details, deletePlain) then
   refused = rare().applyWrites(details, token, refused or {}, #deletedIds)
 end
-if not queues then return { now, refused } end
-if group and call('HGET', indexKey('records', group), key) ~= value then return { now, refused, 'guard' } end
+local summary = now .. ' ' .. (refused and table.concat(refused, ',') or '')
+if not queues then return summary end
+if group and call('HGET', indexKey('records', group), key) ~= value then return summary .. ' guard' end
 
 local nextLapse = tonumber(call('HGET', META, 'nextLapse'))
 if nextLapse and nextLapse <= now then nextLapse = rare().indexLapsed() end
@@ -207,10 +208,13 @@ for _, queue in ipairs(queues) do
   end
 end
 
-if handed and handed[1] then noteLeaseEnd(now + lease, nextLapse) end
 if limit == 0 then stoppedBy = 'limit' end
 if watching then ${LISTING} end
-return { now, refused, stoppedBy, stoppedBy == 'empty' and nextAt, takenIds and table.concat(takenIds, ' '), handed }
+nextAt = stoppedBy == 'empty' and nextAt and format('%d', nextAt) or ''
+if not (handed and handed[1]) then return summary .. ' ' .. stoppedBy .. ' ' .. nextAt end
+noteLeaseEnd(now + lease, nextLapse)
+handed[#handed + 1] = summary .. ' ' .. stoppedBy .. ' ' .. nextAt .. ' ' .. table.concat(takenIds, ' ')
+return handed
 `;
 
 export const RENEW = /* lua */ `${PRELUDE}${EVEN_IF_FULL}${HOLDS}${JOB_TABLE}

@@ -51,12 +51,11 @@ export default {
       from: { path: '^src/' },
       to: { circular: true },
     },
-    // Within a folder, types may refer to each other, as a handler's context and its queue have to.
     {
       name: 'no-file-cycle',
       severity: 'error',
       from: { path: '^src/' },
-      to: { circular: true, viaOnly: { dependencyTypesNot: ['type-only'] } },
+      to: { circular: true },
     },
     {
       name: 'resolves',

@@ -18,6 +18,7 @@ import { JOB, QUEUE, sqlitePath, STEPS, sum, type Contender, type Payload, type 
 type Settings = Partial<JobOptions<Payload, Payload>>;
 
 export const RATE_LIMIT = { max: 250, perMs: 250 };
+export const PER_SECOND = 1000;
 const DELAY_MS = 20;
 const BATCH_SIZE = 500;
 const PER = `${RATE_LIMIT.perMs}ms` as const;
@@ -36,6 +37,7 @@ const FEATURES: Record<Exclude<Options['feature'], undefined | 'fair' | 'batch' 
   // Never reached, so that only the cost of sharing it shows.
   'one-limit': { concurrency: { max: 2000 } },
   'rate-limit': { rateLimit: { max: RATE_LIMIT.max, per: PER } },
+  'per-second': { rateLimit: { max: PER_SECOND, per: '1s' } },
   // A job costs 4 on average, so the costs allow the same rate. The other two limits allow a fifth more.
   combined: {
     rateLimit: [

@@ -20,6 +20,7 @@ export interface Options {
     | 'keyed'
     | 'one-limit'
     | 'rate-limit'
+    | 'per-second'
     | 'steps'
     | 'combined'
     | 'fair'

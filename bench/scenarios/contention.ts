@@ -1,5 +1,5 @@
 import { QUEUE } from '../contenders/contender.ts';
-import { open, RATE_LIMIT } from '../contenders/drayq.ts';
+import { open, PER_SECOND } from '../contenders/drayq.ts';
 import { startFleet } from '../harness/fleet.ts';
 import { fill } from '../harness/jobs.ts';
 import type { Figures, Options, Trial } from '../harness/model.ts';
@@ -43,9 +43,11 @@ export async function measure(trial: Trial): Promise<Figures> {
     ...(await compare('limit', { feature: 'one-limit' })),
     ...(await compare('fanOut', {}, true)),
   };
-  const { max, perMs } = RATE_LIMIT;
-  const [first, last] = trial.smoke ? [0, max] : [2 * max, 8 * max];
-  await fleet.work(fleet.size, CONCURRENCY, { feature: 'rate-limit' });
-  const starts = await drain(last + 1, { feature: 'rate-limit' });
-  return { ...figures, percent: ((((last - first) / max) * perMs) / (starts[last]! - starts[first]!)) * 100 };
+  const [first, last] = trial.smoke ? [0, 100] : [2 * PER_SECOND, 8 * PER_SECOND];
+  await fleet.work(fleet.size, CONCURRENCY, { feature: 'per-second' });
+  const starts = await drain(last + 1, { feature: 'per-second' });
+  return {
+    ...figures,
+    percent: (perSecond(last - first, starts[last]! - starts[first]!) / PER_SECOND) * 100,
+  };
 }

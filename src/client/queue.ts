@@ -4,7 +4,7 @@ import { setPaused } from '../features/control/control.js';
 import { StoredSchedules } from '../features/schedule/schedules.js';
 import { sendSignal } from '../features/steps/signal.js';
 import { writerFor } from '../features/writer.js';
-import { isJob } from '../job/define-job.js';
+import { isJob } from '../job/job.js';
 import type {
   BulkOptions,
   Counts,

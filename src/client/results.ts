@@ -1,7 +1,8 @@
 import { policyFor } from '../config/groups.js';
 import type { Settings } from '../config/settings.js';
 import { JobFailedError, TimedOutError } from '../job/errors.js';
-import { lastFailure, readMeta } from '../job/meta.js';
+import { lastFailure } from '../job/meta.js';
+import { readMeta } from '../job/meta-text.js';
 import { CANCELLED } from '../lifecycle/machine.js';
 import { isSealed } from '../store/encryption/keyring.js';
 import { hasEnded, type JobHeader } from '../store/jobs.js';

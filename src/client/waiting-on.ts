@@ -2,7 +2,7 @@ import { isRate } from '../features/limits/usage.js';
 import { lineOf } from '../features/limits/waiter.js';
 import { hasChildren, stepKey, stepRecord, tallyRecord } from '../features/steps/records.js';
 import type { StepState, Tally } from '../features/steps/records.js';
-import { readMeta } from '../job/meta.js';
+import { readMeta } from '../job/meta-text.js';
 import type { WaitingOn } from '../job/queue.js';
 import type { Plan } from '../store/contract.js';
 import type { JobHeader } from '../store/jobs.js';

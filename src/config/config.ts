@@ -1,7 +1,7 @@
 import type { Carry } from '../job/carry.js';
 import type { Middleware } from '../job/context.js';
-import type { Job } from '../job/definition.js';
 import type { JobListeners } from '../job/events.js';
+import type { Job } from '../job/job.js';
 import type { Backoff } from '../job/retry.js';
 import type { ScheduleEntry } from '../job/schedule/entry.js';
 import type { Store } from '../store/contract.js';

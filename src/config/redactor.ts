@@ -1,4 +1,4 @@
-import { readMeta } from '../job/meta.js';
+import { readMeta } from '../job/meta-text.js';
 import { onFailedName } from '../job/on-failed.js';
 import { redactData } from '../job/redact.js';
 import type { Settings } from './settings.js';

@@ -1,8 +1,7 @@
 import { carry } from '../job/carry.js';
 import type { Middleware } from '../job/context.js';
-import { job } from '../job/define-job.js';
-import type { Job } from '../job/definition.js';
 import type { JobListeners } from '../job/events.js';
+import { job, type Job } from '../job/job.js';
 import { backoff, tries } from '../job/retry.js';
 import { scheduleEntries } from '../job/schedule/entry.js';
 import { encryption } from '../store/encryption/keyring.js';

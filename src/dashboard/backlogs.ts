@@ -1,7 +1,7 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { queueNames } from '../features/steering/listing.js';
 import { dueAtOf, type Rule } from '../job/limits.js';
-import { readMeta } from '../job/meta.js';
+import { readMeta } from '../job/meta-text.js';
 import type { Store } from '../store/contract.js';
 import type { JobHeader, StoredState } from '../store/jobs.js';
 import { ROWS_AT_ONCE } from './scan.js';

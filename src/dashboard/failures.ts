@@ -1,6 +1,7 @@
 import type { FailureReason, JobError } from '../job/errors.js';
 import { messageWithRootCause } from '../job/failure.js';
-import { lastFailure, readMeta } from '../job/meta.js';
+import { lastFailure } from '../job/meta.js';
+import { readMeta } from '../job/meta-text.js';
 import type { Store } from '../store/contract.js';
 import type { ListedJob } from '../store/jobs.js';
 import { digest } from '../support/text.js';

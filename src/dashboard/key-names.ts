@@ -3,7 +3,7 @@ import type { Backend } from '../enqueue/backend.js';
 import { withCarried } from '../job/carry.js';
 import { parseData } from '../job/data.js';
 import { limitsOf, type Rule } from '../job/limits.js';
-import { readMeta } from '../job/meta.js';
+import { readMeta } from '../job/meta-text.js';
 import { keyOf, type JobSpec } from '../job/spec.js';
 import { isSealed } from '../store/encryption/keyring.js';
 import type { StoredJob } from '../store/jobs.js';

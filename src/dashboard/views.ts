@@ -9,7 +9,7 @@ import { listSchedules } from '../features/schedule/listing.js';
 import { isInternalQueue, visible } from '../features/steering/filter.js';
 import { queueNames } from '../features/steering/listing.js';
 import { describeSteps } from '../features/steps/describe.js';
-import { readMeta } from '../job/meta.js';
+import { readMeta } from '../job/meta-text.js';
 import type { Counts } from '../job/queue.js';
 import { describeWait } from '../job/waiting-on.js';
 import { NO_JOBS, readOutboxWait, readStatus } from '../monitor/status.js';

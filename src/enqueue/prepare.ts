@@ -1,10 +1,10 @@
 import type { Settings } from '../config/settings.js';
 import { captureCarried, type Carry } from '../job/carry.js';
 import { checkData, type CheckedData } from '../job/data.js';
-import { job as readJob } from '../job/define-job.js';
-import type { Job } from '../job/definition.js';
+import { job as readJob, type Job } from '../job/job.js';
 import { limitsOf } from '../job/limits.js';
-import { writeMeta, type JobMeta, type UniqueMeta } from '../job/meta.js';
+import type { JobMeta, UniqueMeta } from '../job/meta.js';
+import { writeMeta } from '../job/meta-text.js';
 import { canonicalJson } from '../job/plain-json.js';
 import { isOrdered, keyOf, ORDERED_PRIORITY, priority, type Conceal, type JobSpec } from '../job/spec.js';
 import { indexKeys, mergeTags, tagList } from '../job/tags.js';

@@ -1,6 +1,5 @@
-import type { Pusher, PushOptions, PushOutcome } from '../job/context.js';
-import { isJob } from '../job/define-job.js';
-import type { Job } from '../job/definition.js';
+import { isJob, type Job } from '../job/job.js';
+import type { Pusher, PushOptions, PushOutcome } from '../job/pusher.js';
 import type { NewJob } from '../store/jobs.js';
 import { andThen, isPromise, type MaybePromise } from '../support/async.js';
 import { when, type Duration } from '../support/duration.js';

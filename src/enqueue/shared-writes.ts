@@ -1,4 +1,4 @@
-import { readMeta } from '../job/meta.js';
+import { readMeta } from '../job/meta-text.js';
 import { jobBehind } from '../lifecycle/held-keys.js';
 import type { Store } from '../store/contract.js';
 import type { NewJob } from '../store/jobs.js';

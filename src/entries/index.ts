@@ -5,16 +5,17 @@ export type {
   FailedContext,
   JobContext,
   Middleware,
-  Pusher,
   Register,
   Services,
   Settled,
   Step,
 } from '../job/context.js';
+export type { Pusher } from '../job/pusher.js';
 export { unchecked } from '../job/data.js';
 export type { DataSchema } from '../job/data-schema.js';
 export { defineJob } from '../job/define-job.js';
-export type { BatchDeclaration, Job, JobDeclaration, JobOptions } from '../job/definition.js';
+export type { BatchDeclaration, JobDeclaration, JobOptions } from '../job/definition.js';
+export type { Job } from '../job/job.js';
 export {
   JobFailedError,
   PermanentError,

@@ -1,10 +1,10 @@
 import type { Duration } from '../support/duration.js';
 import type { BatchContext, BatchItem, FailedContext, JobContext } from './context.js';
 import type { DataSchema, DataSchemas } from './data-schema.js';
+import type { Job } from './job.js';
 import type { Backoff } from './retry.js';
 import type { SignalSchemas } from './signals.js';
 import type { Snooze } from './snooze.js';
-import type { JobSpec } from './spec.js';
 
 export type Handler<Data, Returned, Signals extends SignalSchemas = SignalSchemas> = (
   data: Data,
@@ -95,17 +95,6 @@ export interface JobOptions<
   fair?: { key: KeyOf<Data>; weight?: NumberOf<Data> };
   /** Pushes collapse into one job with the latest data, `wait` after the last. */
   debounce?: { wait: Duration<Text>; maxWait?: Duration<Text>; key?: KeyOf<Data> };
-}
-
-/** A job that is pushed with `Input` and ends with `Result`. */
-export interface Job<Input = never, Result = unknown, Signals extends SignalSchemas = SignalSchemas> {
-  readonly name: string;
-  /** Drayq's own view of the definition. */
-  readonly '~spec': JobSpec;
-  readonly '~handle': Handler<unknown, unknown> | undefined;
-  /** Never set: it carries the types. */
-  readonly '~types'?: (input: Input) => Result;
-  readonly '~signals'?: Signals;
 }
 
 /** A job without a handler, which an application can push without importing what the handler needs. */

@@ -1,8 +1,8 @@
 // The queue as applications and handlers see it.
 import type { Duration } from '../support/duration.js';
-import type { Pusher } from './context.js';
-import type { Job } from './definition.js';
 import type { FailureReason, JobError } from './errors.js';
+import type { Job } from './job.js';
+import type { Pusher } from './pusher.js';
 import type { Schedules } from './schedule/schedules.js';
 import type { SignalArguments, SignalSchemas } from './signals.js';
 

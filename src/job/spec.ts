@@ -2,15 +2,18 @@ import type { StandardSchemaV1 } from '@standard-schema/spec';
 import { duration, positiveDuration } from '../support/duration.js';
 import { DrayqError } from '../support/errors.js';
 import * as read from '../support/options.js';
-import type { FailedContext } from './context.js';
 import { noData } from './data.js';
-import type { Handler } from './definition.js';
 import { LIMIT_OPTIONS } from './limit-options.js';
 import { isPlainObject } from './plain-json.js';
 import { redactedPaths } from './redact.js';
 import { backoff, tries } from './retry.js';
 
 export type KeyFunction = (data: unknown) => unknown;
+
+/** A handler, whatever types its definition gave it. */
+export type AnyHandler = (data: unknown, context: object) => unknown;
+
+export const handler = read.callback<AnyHandler>();
 
 export const priority = read.wholeNumber(-1_000_000, 1_000_000);
 
@@ -41,12 +44,12 @@ const readOptions = read.object(
     keepFailed: positiveDuration,
     keepLog: read.boolean,
     redact: redactedPaths,
-    onFailed: read.callback<(data: unknown, context: FailedContext) => unknown>(),
+    onFailed: handler,
     priority,
     ...LIMIT_OPTIONS,
     debounce: read.object({ wait: positiveDuration, maxWait: positiveDuration, key }, ['wait']),
-    handle: read.callback<Handler<unknown, unknown>>(),
-    handleBatch: read.callback<Handler<unknown, unknown>>(),
+    handle: handler,
+    handleBatch: handler,
   },
   ['name'],
 );

@@ -1,4 +1,4 @@
-import { writeMeta } from '../job/meta.js';
+import { writeMeta } from '../job/meta-text.js';
 import type { Exchange, Exchanged, Plan, Take, Write } from '../store/contract.js';
 import type { JobChange, JobPatch, NewJob } from '../store/jobs.js';
 import type { RecordChange } from '../store/records.js';

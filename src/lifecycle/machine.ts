@@ -2,7 +2,8 @@
 import type { Failure } from '../job/errors.js';
 import { failure } from '../job/failure.js';
 import { dueAtOf } from '../job/limits.js';
-import { lastFailure, withHistory, writeMeta, type FailedTry, type JobMeta } from '../job/meta.js';
+import { lastFailure, withHistory, type FailedTry, type JobMeta } from '../job/meta.js';
+import { writeMeta } from '../job/meta-text.js';
 import { onFailedName } from '../job/on-failed.js';
 import { indexKeys } from '../job/tags.js';
 import { hasEnded, NEVER, PLAIN_JOB, STORED_STATES, type NewJob, type StoredState } from '../store/jobs.js';

@@ -1,4 +1,4 @@
-import { readMeta, writeMeta } from '../job/meta.js';
+import { readMeta, writeMeta } from '../job/meta-text.js';
 import type { Exchange, Exchanged, Plan, Store, Take } from '../store/contract.js';
 import type { JobHeader } from '../store/jobs.js';
 import { StoreUnavailableError } from '../support/errors.js';

@@ -1,5 +1,5 @@
 import { dueAtOf } from '../job/limits.js';
-import { readMeta } from '../job/meta.js';
+import { readMeta } from '../job/meta-text.js';
 import type { Store } from '../store/contract.js';
 
 /** Jobs that wait for something else may stand in front. */

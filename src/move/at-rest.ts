@@ -1,4 +1,4 @@
-import { loadJobs } from '../config/registry.js';
+import { loadJobs } from '../config/load-jobs.js';
 import type { Backend } from '../enqueue/backend.js';
 import {
   lastsUntil,

@@ -1,9 +1,9 @@
 import { repeatedStep } from '../features/steps/misuse.js';
-import type { BatchItem, JobContext, PushArguments, RunningJob, Services, Step } from '../job/context.js';
+import type { BatchItem, JobContext, RunningJob, Services, Step } from '../job/context.js';
 import { checkData, parseData } from '../job/data.js';
-import { job as readJob } from '../job/define-job.js';
-import type { Job } from '../job/definition.js';
+import { job as readJob, type Job } from '../job/job.js';
 import { toPlainJson } from '../job/plain-json.js';
+import type { PushArguments } from '../job/pusher.js';
 import { isSnooze, snooze, unreturnedSnooze } from '../job/snooze.js';
 import type { JobSpec } from '../job/spec.js';
 import { when } from '../support/duration.js';

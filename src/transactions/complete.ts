@@ -1,4 +1,4 @@
-import { readMeta } from '../job/meta.js';
+import { readMeta } from '../job/meta-text.js';
 import { toJobPatch } from '../lifecycle/batch.js';
 import type { JobEvent } from '../lifecycle/events.js';
 import { moveFor } from '../lifecycle/machine.js';

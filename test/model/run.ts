@@ -1,7 +1,7 @@
 // One run of the model: random steps, each followed by the checks, and then a drain that must leave nothing.
 import { setImmediate as nextTurn, setTimeout as sleep } from 'node:timers/promises';
 import type { Store } from 'drayq/store';
-import { readMeta } from '../../src/job/meta.js';
+import { readMeta } from '../../src/job/meta-text.js';
 import { hasEnded } from '../../src/store/jobs.js';
 import { leftovers, type StoreAddress } from '../support/stores.ts';
 import { ACTIONS, setPaused, signal } from './actions.ts';

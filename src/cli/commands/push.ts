@@ -1,7 +1,7 @@
 import { buffer } from 'node:stream/consumers';
 import type { Command } from 'commander';
-import { loadJobs } from '../../config/registry.js';
-import type { Job } from '../../job/definition.js';
+import { loadJobs } from '../../config/load-jobs.js';
+import type { Job } from '../../job/job.js';
 import { priority } from '../../job/spec.js';
 import { tag } from '../../job/tags.js';
 import { when, type When } from '../../support/duration.js';

@@ -33,6 +33,8 @@ export class Admission {
   hasMore = false;
   /** The queue's front ended before the slots did. */
   needsLongerFront = false;
+  /** The first time until which it has left a job asleep. */
+  opensAt = Infinity;
   /** Lanes that were left with nobody to come back to them. */
   readonly unsettled = new Set<string>();
   readonly #survey: Survey;
@@ -195,6 +197,7 @@ export class Admission {
     const { job } = waiter;
     const isAsleep = job.state === 'waiting' && job.line !== null;
     if (!isAsleep && job.state !== 'limited' && job.state !== 'parked') return;
+    if (until !== undefined) this.opensAt = Math.min(this.opensAt, until);
     const isThere = until === undefined ? job.state === 'parked' : isAsleep && job.at === until;
     if (isThere && job.line === line && !placement) return;
     this.#move(waiter, { type: 'heldBack', lane: this.#laneToJoin(waiter), line, until, ...placement });

@@ -1,4 +1,4 @@
-import type { Job } from '../../job/definition.js';
+import type { Job } from '../../job/job.js';
 import { writeRecords } from '../../lifecycle/plans.js';
 import { Writer } from '../../lifecycle/writer.js';
 import type { Store } from '../../store/contract.js';

@@ -1,7 +1,7 @@
 // A round is one batch under the lock of limits. It reads the first jobs and their limits (survey.ts), sorts those
 // jobs (lineup.ts), and decides which of them start (admission.ts). Jobs with the same limits wait in a lane, and the
 // first job of a lane waits in the line of the limit that holds it back.
-import type { Job } from '../../job/definition.js';
+import type { Job } from '../../job/job.js';
 import { hasLimits } from '../../job/limits.js';
 import type { JobMeta } from '../../job/meta.js';
 import type { Batch, Feature } from '../../lifecycle/batch.js';
@@ -29,6 +29,7 @@ const PROMPT_RECHECKS = 3;
 const RECHECK_AFTER = 50;
 /** After a round that got something done, the next batch is likely to come sooner than this anyway. */
 const BUSY_PAUSE = 2;
+const MOST_LATE = 50;
 
 /** What a worker has to know of a round, beside the jobs that it took. */
 export interface Dispatched {
@@ -70,6 +71,8 @@ export interface DispatcherOptions {
 export class Dispatcher implements Feature {
   /** Limited jobs are next in a queue, so a take has to admit them. */
   hasCandidates = false;
+  /** Every idle worker wakes when a limit opens. One that last came in vain lets the others go first, by this long. */
+  lateness = 0;
   /** Some definition has limits. */
   readonly hasLimits: boolean;
   /** The next round checks every permit against its job's row. */
@@ -86,6 +89,8 @@ export class Dispatcher implements Feature {
   /** Rounds in which a job could not be changed, since a recheck last went through. */
   #refusals = 0;
   #frontSize = 0;
+  /** When the first job wakes that a round has put to sleep. A plain take would only stop at it. */
+  #opensAt = Infinity;
 
   constructor(options: DispatcherOptions = {}) {
     this.#options = options;
@@ -129,7 +134,8 @@ export class Dispatcher implements Feature {
   }
 
   locksFor({ moves, take }: Batch): string[] | undefined {
-    if ((take && this.hasCandidates) || this.dueIn <= 0 || moves.some(needsRound)) return [LOCK];
+    if ((take && (this.hasCandidates || this.#hasOpened)) || this.dueIn <= 0 || moves.some(needsRound))
+      return [LOCK];
     return moves.some(needsPlace) ? [] : undefined;
   }
 
@@ -150,10 +156,14 @@ export class Dispatcher implements Feature {
         4 * Math.max(this.#frontSize, batch.take.limit, admission.admitted.length, 8),
         LONGEST_FRONT,
       );
+      const isFruitless = admission.admitted.length + admission.moves.length === 0;
+      if (this.hasCandidates || !isFruitless) this.lateness = isFruitless ? Math.random() * MOST_LATE : 0;
       const canLookFurther = admission.needsLongerFront && longer > this.#frontSize;
       this.#frontSize = admission.needsLongerFront ? longer : 0;
       this.hasCandidates = admission.hasMore || canLookFurther;
     }
+    if (admission.opensAt < Infinity || this.#hasOpened)
+      this.#opensAt = performance.now() + admission.opensAt - exchanged.now - 1;
 
     const missed = notTaken(admission.starters, exchanged);
     // They were given permits, and may be in no list that a round reads, as when their queue has been paused.
@@ -192,6 +202,10 @@ export class Dispatcher implements Feature {
     this.confirm({ id: grant, groups: admission.admitted }, new Set(), 0);
     this.checksAllPermits ||= admission.admitted.length > 0;
     this.recheck([...admission.unsettled, ...admission.moves.map(({ job }) => this.#waiterFor(job).lane)]);
+  }
+
+  get #hasOpened(): boolean {
+    return this.#opensAt < Infinity && this.#opensAt <= performance.now();
   }
 
   *#dispatch(batch: Batch): Plan<void> {

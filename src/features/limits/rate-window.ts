@@ -62,7 +62,8 @@ export class RateWindow {
       room -= grants[id]![1];
       oldestGrant = Math.min(oldestGrant, grants[id]![0]);
     }
-    if (room < 0) return Math.max(oldestGrant + per, now + Math.min(per, GRANT_CHECK), heldUntil);
+    const isOld = oldestGrant + per <= now;
+    if (room < 0) return Math.max(isOld ? now + Math.min(per, GRANT_CHECK) : oldestGrant + per, heldUntil);
     const blocking = starts.findLast(([, used]) => (room -= used) < 0);
     return Math.max(now, heldUntil, blocking ? blocking[0] + per : now);
   }

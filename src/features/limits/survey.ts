@@ -1,7 +1,7 @@
 import type { Rule } from '../../job/limits.js';
 import type { Move, Subject } from '../../lifecycle/move.js';
 import type { Front, Head, Plan } from '../../store/contract.js';
-import type { JobHeader } from '../../store/jobs.js';
+import { comparePositions, type JobHeader } from '../../store/jobs.js';
 import { groupBy } from '../../support/collections.js';
 import { handlerToken, runningHandlers } from '../control/cancelled-handlers.js';
 import { PERMIT_RECORDS, type Permits } from './permits.js';
@@ -74,7 +74,7 @@ export class Survey {
     const fronts = queues.map((name) => ({ name, limit: frontSize }));
     const shards = checksAllPermits || sole.length > 1 ? PERMIT_RECORDS : [];
     const start = yield* this.usage.load(this.#leavers, { fronts, lanes: freed }, { windows, shards });
-    if (start) ({ fronts: this.fronts, now: this.now } = start);
+    if (start) [this.fronts, this.now] = [start.fronts.map((front) => inReach(front, frontSize)), start.now];
     const known = ([] as Waiter[]).concat(
       ...this.fronts.map(({ limited }) => this.#note(limited)),
       this.#leavers,
@@ -232,6 +232,15 @@ export class Survey {
       return waiter;
     });
   }
+}
+
+/** Limited jobs behind a whole front of plain ones cannot start in this round, so their lanes and limits are not read. */
+function inReach({ limited, pending }: Front, frontSize: number): Front {
+  const last = pending[frontSize - 1];
+  return {
+    pending,
+    limited: last ? limited.filter((job) => comparePositions(job, last, true) < 0) : limited,
+  };
 }
 
 /** A cancelled handler keeps its permits until it has ended. An ordered job keeps its key's until it is back in its lane. */

@@ -1,5 +1,6 @@
 import { currentRules, inQueue, type JobLimits, type Rule } from '../../job/limits.js';
-import { readMeta, type JobMeta } from '../../job/meta.js';
+import type { JobMeta } from '../../job/meta.js';
+import { readMeta } from '../../job/meta-text.js';
 import type { JobSpec } from '../../job/spec.js';
 import type { Subject } from '../../lifecycle/move.js';
 import type { JobHeader } from '../../store/jobs.js';

@@ -1,7 +1,7 @@
 // The ways in which a stored entry changes, other than by a tick.
 import type { Backend } from '../../enqueue/backend.js';
 import { prepare } from '../../enqueue/prepare.js';
-import { readMeta, writeMeta } from '../../job/meta.js';
+import { readMeta, writeMeta } from '../../job/meta-text.js';
 import { configId, type ScheduleEntry } from '../../job/schedule/entry.js';
 import { describeTiming, ticksOf } from '../../job/schedule/timing.js';
 import { runPlan, stepAside } from '../../lifecycle/plans.js';

@@ -1,6 +1,6 @@
 import { selectGroups } from '../../config/groups.js';
 import type { Backend } from '../../enqueue/backend.js';
-import type { Job } from '../../job/definition.js';
+import type { Job } from '../../job/job.js';
 import { configId, type ScheduleEntry } from '../../job/schedule/entry.js';
 import { runPlan } from '../../lifecycle/plans.js';
 import type { Store } from '../../store/contract.js';

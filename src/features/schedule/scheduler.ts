@@ -1,5 +1,5 @@
 import type { Backend } from '../../enqueue/backend.js';
-import type { Job } from '../../job/definition.js';
+import type { Job } from '../../job/job.js';
 import { configId } from '../../job/schedule/entry.js';
 import { runPlan } from '../../lifecycle/plans.js';
 import type { StoredJob } from '../../store/jobs.js';

@@ -1,4 +1,4 @@
-import { readMeta } from '../../job/meta.js';
+import { readMeta } from '../../job/meta-text.js';
 import type { JobEvent } from '../../lifecycle/events.js';
 import type { Move } from '../../lifecycle/move.js';
 import type { Store } from '../../store/contract.js';

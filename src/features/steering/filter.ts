@@ -1,5 +1,5 @@
-import { isJob } from '../../job/define-job.js';
-import { readMeta } from '../../job/meta.js';
+import { isJob } from '../../job/job.js';
+import { readMeta } from '../../job/meta-text.js';
 import { JOB_STATES, type JobState } from '../../job/queue.js';
 import { tag } from '../../job/tags.js';
 import type { JobHeader } from '../../store/jobs.js';

@@ -1,5 +1,5 @@
 import { turnOf } from '../../job/limits.js';
-import { readMeta } from '../../job/meta.js';
+import { readMeta } from '../../job/meta-text.js';
 import { JOB_STATES, type JobState } from '../../job/queue.js';
 import type { Store } from '../../store/contract.js';
 import { comparePositions, isOrderedByPriority, NEVER, STORED_STATES } from '../../store/jobs.js';

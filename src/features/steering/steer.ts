@@ -1,4 +1,4 @@
-import { readMeta } from '../../job/meta.js';
+import { readMeta } from '../../job/meta-text.js';
 import { JOB_STATES, type JobState } from '../../job/queue.js';
 import type { Store } from '../../store/contract.js';
 import type { JobHeader } from '../../store/jobs.js';

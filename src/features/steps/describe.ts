@@ -1,4 +1,4 @@
-import { readMeta } from '../../job/meta.js';
+import { readMeta } from '../../job/meta-text.js';
 import type { Store } from '../../store/contract.js';
 import { idInSeries } from '../../support/ids.js';
 import { hasChildren, isFailure, Journal, pagesTold, type ChildEnding, type StepState } from './records.js';

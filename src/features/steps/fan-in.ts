@@ -1,4 +1,4 @@
-import { readMeta } from '../../job/meta.js';
+import { readMeta } from '../../job/meta-text.js';
 import type { Batch, Feature } from '../../lifecycle/batch.js';
 import { moveFor } from '../../lifecycle/machine.js';
 import { clockAt, type Ending, type Move } from '../../lifecycle/move.js';

@@ -1,8 +1,7 @@
 import { createHash } from 'node:crypto';
 import { prepareMany, type Push, type PushSettings } from '../../enqueue/prepare.js';
 import type { ChildOptions } from '../../job/context.js';
-import { job as readJob } from '../../job/define-job.js';
-import type { Job } from '../../job/definition.js';
+import { job as readJob, type Job } from '../../job/job.js';
 import { canonicalJson } from '../../job/plain-json.js';
 import type { NewJob } from '../../store/jobs.js';
 import { idInSeries, newId } from '../../support/ids.js';

@@ -1,5 +1,5 @@
 import { checkData } from '../../job/data.js';
-import type { Job } from '../../job/definition.js';
+import type { Job } from '../../job/job.js';
 import { toPlainJson } from '../../job/plain-json.js';
 import { signalSchema } from '../../job/signals.js';
 import type { JobSpec } from '../../job/spec.js';

@@ -1,7 +1,7 @@
 import { itemsOf, type PushSettings } from '../../enqueue/prepare.js';
 import type { ChildOptions, Settled, Step } from '../../job/context.js';
-import type { Job } from '../../job/definition.js';
 import { JobFailedError } from '../../job/errors.js';
+import type { Job } from '../../job/job.js';
 import { toPlainJson } from '../../job/plain-json.js';
 import { readSignal } from '../../job/signals.js';
 import { isSnooze } from '../../job/snooze.js';

@@ -1,5 +1,5 @@
 // Which parts of jobs and records are private, and how each is sealed on its way to a store and opened on its way back.
-import { readMeta } from '../../job/meta.js';
+import { readMeta } from '../../job/meta-text.js';
 import type { Exchange, Exchanged, Read, Snapshot, Write } from '../contract.js';
 import type { JobHeader, JobPatch, NewJob } from '../jobs.js';
 import { isOwnedByJob, type RecordChange, type RecordRef } from '../records.js';

@@ -2,8 +2,8 @@
 // A bookmark says where a list's jobs were in some snapshot. A job can only have come elsewhere by a write that
 // the snapshot did not see. Such a write leaves its transaction's id in `moved_in`, and an index finds it by that.
 // So a scan that looks in both places misses nothing, and costs the same however many entries are dead.
+import type { ListKind } from '../sql/dialect.js';
 import { STATE_CODES } from '../sql/job-rows.js';
-import type { ListKind } from '../sql/lists.js';
 
 const { delayed, waiting, limited, admitted } = STATE_CODES;
 

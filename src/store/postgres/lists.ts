@@ -1,8 +1,8 @@
 // A list's bookmark has the place of the last job that was read if there may be more, and the ids of those read.
 // Whatever is in the list now is one of those jobs, or has moved since, or comes after that place.
 import type { Head } from '../contract.js';
+import type { ListKind } from '../sql/dialect.js';
 import { HEADER, STATE_CODES } from '../sql/job-rows.js';
-import type { ListKind } from '../sql/lists.js';
 import { raw, sql, textOf, type Program, type Row, type Sql } from '../sql/statement.js';
 import { all } from '../sql/together.js';
 import { MOVED_WITHIN, movedSince, SNAPSHOT, type Bookmarks } from './bookmarks.js';

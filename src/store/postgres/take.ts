@@ -1,10 +1,10 @@
 import type { Take } from '../contract.js';
 import { NEVER, type JobRef } from '../jobs.js';
 import type { Cursor } from '../sql/cursors.js';
-import type { Promoted } from '../sql/look.js';
+import type { Promoted, Round } from '../sql/dialect.js';
 import { nameOf } from '../sql/records.js';
 import { NOTHING, raw, sql, textOrNull, type Program, type Row, type Sql } from '../sql/statement.js';
-import { toTakenJob, type Round } from '../sql/take.js';
+import { toTakenJob } from '../sql/take.js';
 import { finalStatement } from '../sql/together.js';
 import type { Bookmark, Bookmarks } from './bookmarks.js';
 import type { Names } from './schema.js';

@@ -1,12 +1,9 @@
-import type { Head, Take } from '../contract.js';
+import type { Exchanged, Head, Take } from '../contract.js';
 import type { JobRef, Position } from '../jobs.js';
 import type { SqlAccess } from '../sql-access.js';
 import type { Cursor } from './cursors.js';
 import type { Lock } from './engine.js';
-import type { ListKind } from './lists.js';
-import type { Promoted } from './look.js';
 import type { Program, Row, Sql, Value } from './statement.js';
-import type { Round } from './take.js';
 
 /** What goes with a job's row. */
 export interface Remains {
@@ -16,6 +13,20 @@ export interface Remains {
   /** It is in a line, or can expire. Only of use with `sideIndexes`. */
   hasEntries?: boolean;
 }
+
+export interface Promoted {
+  now: number;
+  hasPromoted: boolean;
+}
+
+export type Taken = Omit<Exchanged, 'refused'>;
+
+export interface Round extends Taken {
+  /** The ids of the finished jobs that were not deleted. */
+  unfinished: ReadonlySet<string>;
+}
+
+export type ListKind = 'lane' | 'line' | 'limited';
 
 export type ColumnType = 'text' | 'number';
 

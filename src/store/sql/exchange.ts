@@ -3,13 +3,13 @@ import { comparePositions, type JobRef, type TakenJob } from '../jobs.js';
 import { deleteJobs, deleteRemains } from './changes.js';
 import { applyRestore } from './copy.js';
 import type { Cursor, Move } from './cursors.js';
-import type { Dialect, Remains } from './dialect.js';
+import type { Dialect, Remains, Round } from './dialect.js';
 import { HAS_ENTRIES } from './job-rows.js';
 import { Lines } from './lines.js';
 import { look } from './look.js';
 import { lockRows } from './row-locks.js';
 import { sql, type Program } from './statement.js';
-import { claimEarly, takeJobs, type Round } from './take.js';
+import { claimEarly, takeJobs } from './take.js';
 import { together } from './together.js';
 import { applyWrites, needsKeys } from './writes.js';
 

@@ -3,7 +3,7 @@ import { groupBy } from '../../support/collections.js';
 import type { Head, Read } from '../contract.js';
 import type { JobHeader } from '../jobs.js';
 import { statementParts } from './batches.js';
-import type { Dialect } from './dialect.js';
+import type { Dialect, ListKind } from './dialect.js';
 import { HEADER, STATE, toHeader } from './job-rows.js';
 import { raw, sql, textOf, type Program, type Sql } from './statement.js';
 import { all } from './together.js';
@@ -19,8 +19,6 @@ const LISTS = {
     time: 'at',
   },
 } as const;
-
-export type ListKind = keyof typeof LISTS;
 
 export function* readLists(dialect: Dialect, kind: ListKind, heads: readonly Head[]): Program<JobHeader[][]> {
   const limits = new Map<string, number>();

@@ -36,11 +36,6 @@ export interface Outlook {
   heads: QueueHead[];
 }
 
-export interface Promoted {
-  now: number;
-  hasPromoted: boolean;
-}
-
 const EMPTY_HEAD: Row = [null, null, null, null];
 
 type Looking = Pick<Take, 'queues' | 'limit' | 'admitted' | 'onlyIf'>;

@@ -1,20 +1,13 @@
-import type { Exchanged, Take } from '../contract.js';
+import type { Take } from '../contract.js';
 import { NEVER, type Position, type TakenJob } from '../jobs.js';
 import { forList } from './batches.js';
 import type { Cursor } from './cursors.js';
-import type { Dialect } from './dialect.js';
+import type { Dialect, Taken } from './dialect.js';
 import { expiryOf, HOLD_CODES, IN_ORDER, JOB, parseRow, STATE, toHeader } from './job-rows.js';
 import { guardOf, look, needsPromotion, promote, readNextAt, takeable, type Outlook } from './look.js';
 import { removeEntries } from './side-indexes.js';
 import { NOTHING, raw, sql, textOf, type Program, type Row, type Sql } from './statement.js';
 import { together } from './together.js';
-
-export type Taken = Omit<Exchanged, 'refused'>;
-
-export interface Round extends Taken {
-  /** The ids of the finished jobs that were not deleted. */
-  unfinished: ReadonlySet<string>;
-}
 
 const { untilTaken, firmUntilTaken, loose } = HOLD_CODES;
 

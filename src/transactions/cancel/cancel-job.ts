@@ -2,7 +2,7 @@
 import { cancelJobs } from '../../features/steering/actions.js';
 import { matches, readStrictFilter, type Filter } from '../../features/steering/filter.js';
 import { checkState, steer } from '../../features/steering/steer.js';
-import { readMeta, writeMeta } from '../../job/meta.js';
+import { readMeta, writeMeta } from '../../job/meta-text.js';
 import type { Store } from '../../store/contract.js';
 import { hasEnded, PLAIN_JOB, type JobHeader, type NewJob } from '../../store/jobs.js';
 import { chunks } from '../../support/async.js';

@@ -1,7 +1,7 @@
 // In the store's own database a cancel changes the jobs' rows, so none can start after the commit.
 import { isIndexed, searchFor } from '../../features/steering/walk.js';
 import { writerFor } from '../../features/writer.js';
-import { readMeta } from '../../job/meta.js';
+import { readMeta } from '../../job/meta-text.js';
 import { toJobPatch } from '../../lifecycle/batch.js';
 import { moveFor } from '../../lifecycle/machine.js';
 import { clockAt } from '../../lifecycle/move.js';

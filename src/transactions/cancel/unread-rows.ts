@@ -2,7 +2,7 @@
 // leaves a row of its own in the outbox, for the rows that were unread at its call and for nothing else.
 import { matches, type Filter } from '../../features/steering/filter.js';
 import { steer } from '../../features/steering/steer.js';
-import { readMeta } from '../../job/meta.js';
+import { readMeta } from '../../job/meta-text.js';
 import { stepAside } from '../../lifecycle/plans.js';
 import type { Store } from '../../store/contract.js';
 import { PLAIN_JOB, type JobChange, type JobHeader, type NewJob } from '../../store/jobs.js';

@@ -2,7 +2,7 @@
 // its pusher keeps renewing the hold, and then fails as unconfirmed.
 import { applyEvents } from '../../features/writer.js';
 import type { Failure } from '../../job/errors.js';
-import { readMeta, writeMeta } from '../../job/meta.js';
+import { readMeta, writeMeta } from '../../job/meta-text.js';
 import type { JobEvent } from '../../lifecycle/events.js';
 import type { Store } from '../../store/contract.js';
 import { PLAIN_JOB, type NewJob } from '../../store/jobs.js';

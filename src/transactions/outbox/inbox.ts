@@ -1,10 +1,10 @@
 // A row of the inbox is a push that nobody has checked. The store lists it with the outbox's own rows.
 import type { Backend } from '../../enqueue/backend.js';
 import { prepare } from '../../enqueue/prepare.js';
-import type { Job } from '../../job/definition.js';
 import type { FailureReason } from '../../job/errors.js';
 import { failure } from '../../job/failure.js';
-import { readMeta, writeMeta } from '../../job/meta.js';
+import type { Job } from '../../job/job.js';
+import { readMeta, writeMeta } from '../../job/meta-text.js';
 import { PLAIN_JOB, type JobHeader, type NewJob, type StoredJob } from '../../store/jobs.js';
 import { INBOX_ROW, inboxNumberOf, type InboxRow } from '../../store/sql-access.js';
 import { when } from '../../support/duration.js';

@@ -1,4 +1,4 @@
-import { readMeta } from '../../job/meta.js';
+import { readMeta } from '../../job/meta-text.js';
 import { stepAside, writeRecords } from '../../lifecycle/plans.js';
 import type { Store } from '../../store/contract.js';
 import type { JobRef, ListedJob, NewJob, StoredJob } from '../../store/jobs.js';

@@ -1,5 +1,5 @@
 import type { Backend } from '../../enqueue/backend.js';
-import type { Job } from '../../job/definition.js';
+import type { Job } from '../../job/job.js';
 import { UNREADABLE_FOR } from '../../job/unreadable.js';
 import { stepAside } from '../../lifecycle/plans.js';
 import type { Store } from '../../store/contract.js';

@@ -1,5 +1,5 @@
 import { applyEvents } from '../../features/writer.js';
-import { readMeta } from '../../job/meta.js';
+import { readMeta } from '../../job/meta-text.js';
 import { hasOnFailed } from '../../job/on-failed.js';
 import type { JobHeader } from '../../store/jobs.js';
 import { newId } from '../../support/ids.js';

@@ -3,7 +3,7 @@
 // first, the next worker to take the job finds the mark and does that in place of starting it.
 // A transaction's cancel of a running job reaches its worker in the same way.
 import type { JobContext } from '../../job/context.js';
-import { readMeta } from '../../job/meta.js';
+import { readMeta } from '../../job/meta-text.js';
 import { toPlainJson } from '../../job/plain-json.js';
 import type { JobEvent } from '../../lifecycle/events.js';
 import { moveFor } from '../../lifecycle/machine.js';

@@ -2,12 +2,12 @@ import { policyFor, type Policy } from '../../config/groups.js';
 import type { Tally } from '../../features/monitoring/statistics.js';
 import type { JobContext } from '../../job/context.js';
 import { unchecked } from '../../job/data.js';
+import type { JobMeta } from '../../job/meta.js';
 import { onFailedName, runOnFailed } from '../../job/on-failed.js';
 import type { JobSpec } from '../../job/spec.js';
-import type { JobHeader } from '../../store/jobs.js';
+import type { JobHeader, StoredJob } from '../../store/jobs.js';
 import { CANCEL_JOB, carryOutCancel } from '../../transactions/cancel/cancel-job.js';
 import type { Runtime } from '../runtime/runtime.js';
-import type { Run } from './run.js';
 
 /** How jobs of one name are run in one queue. */
 export interface Route {
@@ -15,7 +15,7 @@ export interface Route {
   policy: Policy;
   /** It runs another job's `onFailed`, and so starts even if the data is what made that job fail. */
   isOnFailed: boolean;
-  handle(run: Run, context: JobContext): unknown;
+  handle(run: { job: StoredJob; meta: JobMeta; data: unknown }, context: JobContext): unknown;
   /** Set by `tallyOf`. */
   tally?: Tally;
 }

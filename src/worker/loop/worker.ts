@@ -209,7 +209,11 @@ export class Worker {
     dispatcher.hasCandidates ||= stoppedBy === 'limited';
     const isEmpty = stoppedBy === 'empty' && jobs.length < limit && !dispatcher.hasCandidates;
     const idleFor = isEmpty
-      ? Math.min(this.group.sleep, (nextAt ?? Infinity) - now, dispatched?.pause ?? Infinity)
+      ? Math.min(
+          this.group.sleep,
+          (nextAt ?? Infinity) + dispatcher.lateness - now,
+          dispatched?.pause ?? Infinity,
+        )
       : 0;
     this.#lookAt = Math.min(this.#lookAt, idleFor > 0 ? performance.now() + idleFor : 0);
 

@@ -1,4 +1,4 @@
-import { setImmediate as nextTurn } from 'node:timers/promises';
+import { setImmediate as nextTurn, setTimeout as lasting } from 'node:timers/promises';
 import { defineJob, unchecked } from 'drayq';
 import { describe, expect, test } from 'vitest';
 import { latch, openQueue, range } from '../support/queues.ts';
@@ -122,6 +122,29 @@ describe.each(storeKinds)('fair turns on %s', (kind) => {
     await drain(10);
     expect(numbersOf(starts.slice(0, 60), 'plain')).toEqual(range(10));
     expectShares(starts.filter(({ tenant }) => tenant !== 'plain').slice(0, 300), { both: 1, single: 1 });
+  });
+
+  test.each([
+    ['alone', {}],
+    ['at a rate limit', { rateLimit: { max: 5, per: '50ms' } }],
+  ])('a key %s does not wait for a later backlog that was pushed in one call', async (_, limits) => {
+    const { job, starts } = recorded(limits);
+    const { open, opened } = latch();
+    let plainStarts = 0;
+    // The backlog lasts ten seconds.
+    const plain = defineJob({
+      name: 'plain',
+      handle: () => (plainStarts++, Promise.race([opened, lasting(20)])),
+    });
+    const { queue, work } = await openQueue(kind, { jobs: [job, plain] });
+    await queue.pushMany(job, backlog('a', 25));
+    await queue.pushMany(plain, Array(2500).fill({}));
+    work(5);
+    await expect.poll(() => starts.length).toBe(25);
+    expect(plainStarts).toBeGreaterThan(0);
+    expect(plainStarts).toBeLessThan(1000);
+    expect(numbersOf(starts, 'a')).toEqual(range(25));
+    open();
   });
 
   test('a key has one share however many different limits its jobs have', async () => {

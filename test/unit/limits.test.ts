@@ -22,6 +22,14 @@ test('a rate holds in a round that goes on for longer than its span', async () =
   expect(room.refusalOf(waiter, waiter.rules)).toMatchObject({ until: 1050 });
 });
 
+test('a window that is full of unconfirmed grants opens a period after the oldest', () => {
+  const rule = { option: 'rateLimit', key: 'r:key', max: 1, per: 500 } as const;
+  const window = new RateWindow(rule.key, null, 1000);
+  window.grant('grant', rule);
+  expect(window.opening(rule, 0, 1200)).toBe(1500);
+  expect(window.opening(rule, 0, 1600)).toBe(2100);
+});
+
 test('a debounced job that is pushed again to another queue does not join the lane there', async () => {
   const debounce = { wait: '1h', key: (n: number) => n } as const;
   const job = defineJob({ name: 'job', data: unchecked<number>(), fair: { key: () => 'a' }, debounce });

@@ -30,11 +30,12 @@ export class Admission {
   /** How many plain jobs to take. */
   plain = 0;
   /** Another round could start more, once there is a free slot. */
-  hasMore = false;
+  hasMore: boolean;
   /** The queue's front ended before the slots did. */
   needsLongerFront = false;
-  /** The first time until which it has left a job asleep. */
-  opensAt = Infinity;
+  /** Of the jobs that it has left asleep. */
+  readonly wakeTimes: number[] = [];
+  readonly hasOvertakenTurns: boolean;
   /** Lanes that were left with nobody to come back to them. */
   readonly unsettled = new Set<string>();
   readonly #survey: Survey;
@@ -58,6 +59,7 @@ export class Admission {
     this.#room = new Room(survey.usage, survey.now, terms.offerTime);
     this.#lineup = new Lineup(survey, terms);
     this.needsLongerFront = this.#lineup.needsLongerFront;
+    this.hasMore = this.hasOvertakenTurns = this.#lineup.hasOvertakenTurns;
     for (const move of terms.moves.values()) this.#makeWayFor(move);
     for (const waiter of this.#lineup.behind) this.#putBehind(waiter);
     for (const place of this.#lineup.places) this.#visit(place);
@@ -197,7 +199,7 @@ export class Admission {
     const { job } = waiter;
     const isAsleep = job.state === 'waiting' && job.line !== null;
     if (!isAsleep && job.state !== 'limited' && job.state !== 'parked') return;
-    if (until !== undefined) this.opensAt = Math.min(this.opensAt, until);
+    if (until !== undefined) this.wakeTimes.push(until);
     const isThere = until === undefined ? job.state === 'parked' : isAsleep && job.at === until;
     if (isThere && job.line === line && !placement) return;
     this.#move(waiter, { type: 'heldBack', lane: this.#laneToJoin(waiter), line, until, ...placement });

@@ -12,6 +12,7 @@ import { hasEnded, type JobHeader } from '../../store/jobs.js';
 import { newId } from '../../support/ids.js';
 import { Admission } from './admission.js';
 import type { Group } from './batches.js';
+import { Sleepers } from './sleepers.js';
 import { Survey } from './survey.js';
 import { Turns } from './turns.js';
 import { isRate, Usage } from './usage.js';
@@ -53,6 +54,7 @@ interface Confirmation {
 
 interface Round {
   admission: Admission;
+  readAt: number;
   grant: string;
   lanes: readonly string[];
   confirmations: readonly Confirmation[];
@@ -84,13 +86,13 @@ export class Dispatcher implements Feature {
   readonly #sharesKeys: boolean;
   readonly #lanesInDoubt = new Set<string>();
   readonly #confirmations = new Set<Confirmation>();
+  readonly #sleepers = new Sleepers();
   #passedOver = new Set<string>();
   #recheckAt = 0;
   /** Rounds in which a job could not be changed, since a recheck last went through. */
   #refusals = 0;
   #frontSize = 0;
-  /** When the first job wakes that a round has put to sleep. A plain take would only stop at it. */
-  #opensAt = Infinity;
+  #turnsGoFirst = false;
 
   constructor(options: DispatcherOptions = {}) {
     this.#options = options;
@@ -134,7 +136,11 @@ export class Dispatcher implements Feature {
   }
 
   locksFor({ moves, take }: Batch): string[] | undefined {
-    if ((take && (this.hasCandidates || this.#hasOpened)) || this.dueIn <= 0 || moves.some(needsRound))
+    if (
+      (take && (this.hasCandidates || this.#sleepers.haveWoken)) ||
+      this.dueIn <= 0 ||
+      moves.some(needsRound)
+    )
       return [LOCK];
     return moves.some(needsPlace) ? [] : undefined;
   }
@@ -148,22 +154,11 @@ export class Dispatcher implements Feature {
   written(batch: Batch, exchanged: Exchanged): void {
     const round = this.#rounds.get(batch);
     if (!round) return;
-    const { admission, grant, lanes, confirmations } = round;
+    const { admission, readAt, grant, lanes, confirmations } = round;
     for (const lane of lanes) this.#lanesInDoubt.delete(lane);
     for (const confirmation of confirmations) this.#confirmations.delete(confirmation);
-    if (batch.take) {
-      const longer = Math.min(
-        4 * Math.max(this.#frontSize, batch.take.limit, admission.admitted.length, 8),
-        LONGEST_FRONT,
-      );
-      const isFruitless = admission.admitted.length + admission.moves.length === 0;
-      if (this.hasCandidates || !isFruitless) this.lateness = isFruitless ? Math.random() * MOST_LATE : 0;
-      const canLookFurther = admission.needsLongerFront && longer > this.#frontSize;
-      this.#frontSize = admission.needsLongerFront ? longer : 0;
-      this.hasCandidates = admission.hasMore || canLookFurther;
-    }
-    if (admission.opensAt < Infinity || this.#hasOpened)
-      this.#opensAt = performance.now() + admission.opensAt - exchanged.now - 1;
+    if (batch.take) this.#prepareNextTake(admission, batch.take.limit);
+    this.#sleepers.note(admission.wakeTimes, exchanged.now, batch.take && readAt);
 
     const missed = notTaken(admission.starters, exchanged);
     // They were given permits, and may be in no list that a round reads, as when their queue has been paused.
@@ -204,8 +199,15 @@ export class Dispatcher implements Feature {
     this.recheck([...admission.unsettled, ...admission.moves.map(({ job }) => this.#waiterFor(job).lane)]);
   }
 
-  get #hasOpened(): boolean {
-    return this.#opensAt < Infinity && this.#opensAt <= performance.now();
+  /** `plain` is how many plain jobs the round asked for. */
+  #prepareNextTake(admission: Admission, plain: number): void {
+    const { admitted, moves, needsLongerFront, hasOvertakenTurns, hasMore } = admission;
+    const isFruitless = admitted.length + moves.length === 0;
+    if (this.hasCandidates || !isFruitless) this.lateness = isFruitless ? Math.random() * MOST_LATE : 0;
+    if (plain + admitted.length > 0) this.#turnsGoFirst = hasOvertakenTurns && !this.#turnsGoFirst;
+    const longer = Math.min(4 * Math.max(this.#frontSize, plain, admitted.length, 8), LONGEST_FRONT);
+    this.hasCandidates = hasMore || (needsLongerFront && longer > this.#frontSize);
+    this.#frontSize = needsLongerFront ? longer : 0;
   }
 
   *#dispatch(batch: Batch): Plan<void> {
@@ -246,6 +248,7 @@ export class Dispatcher implements Feature {
       runsAlone,
       offerTime: isAlone ? 0 : OFFER_TIME,
       passedOver: this.#passedOver,
+      turnsGoFirst: this.#turnsGoFirst,
     };
     const admission = new Admission(survey, { ...demand, ...terms, moves: moving });
     batch.moves.push(...admission.moves);
@@ -256,7 +259,7 @@ export class Dispatcher implements Feature {
       limit: admission.plain,
       admitted: admission.starters.map(({ job }) => job),
     };
-    this.#rounds.set(batch, { admission, grant, lanes, confirmations });
+    this.#rounds.set(batch, { admission, readAt: survey.frontsReadAt, grant, lanes, confirmations });
   }
 
   readonly #waiterFor = (job: JobHeader, meta?: JobMeta): Waiter =>

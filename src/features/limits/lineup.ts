@@ -1,12 +1,12 @@
 // Puts all that a round has read into the order in which it may start.
 import { turnOf } from '../../job/limits.js';
 import type { Move } from '../../lifecycle/move.js';
-import { comparePositions, type Position } from '../../store/jobs.js';
+import { comparePositions, NEVER, type Position } from '../../store/jobs.js';
 import { groupBy } from '../../support/collections.js';
 import { alone, pack, type Group } from './batches.js';
 import type { Listed, Survey } from './survey.js';
 import type { LaneTurns } from './turns.js';
-import { startsAlone, timeOf, type Waiter } from './waiter.js';
+import { isDueBefore, startsAlone, timeOf, type Waiter } from './waiter.js';
 
 export interface Candidate extends Group {
   /** It cannot start in this round, since more of its lane has to be read first. It stands for those jobs. */
@@ -32,6 +32,8 @@ export interface LineupTerms {
   /** By job, the moves that the batch has already. */
   moves: ReadonlyMap<string, Move>;
   runsAlone(waiter: Waiter): boolean;
+  /** See `Lineup.hasOvertakenTurns`. */
+  turnsGoFirst: boolean;
 }
 
 export class Lineup {
@@ -42,6 +44,11 @@ export class Lineup {
   readonly lastOfLine = new Set<Waiter>();
   /** A batch might be fuller if more of its queue were read. */
   needsLongerFront = false;
+  /**
+   * A fair turn stands behind a whole front of plain jobs that are newer than its own. No place lies between jobs that
+   * were pushed in one millisecond, so they and such turns go first in every other round.
+   */
+  hasOvertakenTurns = false;
   readonly #survey: Survey;
   readonly #terms: LineupTerms;
   /** By fair key, a job of each of its lanes. */
@@ -59,7 +66,9 @@ export class Lineup {
       if (goesOn)
         for (const last of this.#staying(waiters).sort(byPlace).slice(-1)) this.lastOfLine.add(last);
     for (const [queueIndex, { limited, pending }] of survey.fronts.entries()) {
-      for (const position of pending) this.#add('plain', queueIndex, position);
+      const yields = this.hasOvertakenTurns && terms.turnsGoFirst;
+      for (const position of pending)
+        this.#add('plain', queueIndex, yields ? { ...position, at: NEVER } : position);
       const last = limited[terms.frontSize - 1];
       if (last) this.#add('end', queueIndex, last);
     }
@@ -106,6 +115,7 @@ export class Lineup {
       const holdsTurn = (waiter: Waiter): unknown =>
         waiter.job.priority === first.job.priority && turnOf(waiter.job, waiter);
       const holder = (fair && (next.find(holdsTurn) ?? waiters.find(holdsTurn))) || first;
+      if (fair) this.hasOvertakenTurns ||= this.#isOvertaken(holder);
       const siblings = (fair && this.#lanesOfKey.get(fair.key)) ?? [holder];
       const turns = fair && this.#survey.usage.turns.of(holder, siblings, this.#backOf(first.job.queue));
       equals.forEach((candidate, index) => {
@@ -115,6 +125,14 @@ export class Lineup {
         this.#place(candidate, fair || isOrdered ? holder : candidate.first, turns?.placeOf(index));
       });
     }
+  }
+
+  #isOvertaken(holder: Waiter): boolean {
+    const { queues, frontSize } = this.#terms;
+    const last = this.#survey.fronts[queues.indexOf(holder.job.queue)]?.pending[frontSize - 1];
+    return (
+      last?.priority === holder.job.priority && timeOf(holder) > last.at && isDueBefore(holder.job, last)
+    );
   }
 
   /** The present, or the end of the plain jobs in view while they have a backlog, so that those take turns too. */

@@ -1,12 +1,12 @@
 import type { Rule } from '../../job/limits.js';
 import type { Move, Subject } from '../../lifecycle/move.js';
 import type { Front, Head, Plan } from '../../store/contract.js';
-import { comparePositions, type JobHeader } from '../../store/jobs.js';
+import type { JobHeader } from '../../store/jobs.js';
 import { groupBy } from '../../support/collections.js';
 import { handlerToken, runningHandlers } from '../control/cancelled-handlers.js';
 import { PERMIT_RECORDS, type Permits } from './permits.js';
 import { isRate, type Usage } from './usage.js';
-import { leadsLane, lineOf, startsAlone, type Waiter } from './waiter.js';
+import { isDueBefore, leadsLane, lineOf, startsAlone, type Waiter } from './waiter.js';
 
 /** A lane of batches is read for no more than about this many jobs in one round, unless one batch is larger. */
 const MOST_BATCHED = 2000;
@@ -44,6 +44,7 @@ export interface Scope {
 export class Survey {
   now!: number;
   fronts: Front[] = [];
+  frontsReadAt = -Infinity;
   readonly usage: Usage;
   readonly waiters = new Map<string, Waiter>();
   readonly lanes = new Map<string, Listed>();
@@ -74,7 +75,8 @@ export class Survey {
     const fronts = queues.map((name) => ({ name, limit: frontSize }));
     const shards = checksAllPermits || sole.length > 1 ? PERMIT_RECORDS : [];
     const start = yield* this.usage.load(this.#leavers, { fronts, lanes: freed }, { windows, shards });
-    if (start) [this.fronts, this.now] = [start.fronts.map((front) => inReach(front, frontSize)), start.now];
+    if (start) this.now = this.frontsReadAt = start.now;
+    this.fronts = start?.fronts.map((front) => this.#inReach(front)) ?? [];
     const known = ([] as Waiter[]).concat(
       ...this.fronts.map(({ limited }) => this.#note(limited)),
       this.#leavers,
@@ -94,6 +96,12 @@ export class Survey {
     const second = yield* this.usage.load(inLanes, { lines: moreLines });
     this.#list(this.lines, moreLines, second?.lines);
     yield* this.#readPermits(known.concat(inLanes));
+  }
+
+  /** Jobs that fell due after a whole front of plain ones cannot start in this round, so their lanes and limits are not read. */
+  #inReach({ limited, pending }: Front): Front {
+    const last = pending[this.#scope.frontSize - 1];
+    return { pending, limited: last ? limited.filter((job) => isDueBefore(job, last)) : limited };
   }
 
   /** Frees the permits of jobs that no longer run, and reads the lines of those that wait for one. */
@@ -232,15 +240,6 @@ export class Survey {
       return waiter;
     });
   }
-}
-
-/** Limited jobs behind a whole front of plain ones cannot start in this round, so their lanes and limits are not read. */
-function inReach({ limited, pending }: Front, frontSize: number): Front {
-  const last = pending[frontSize - 1];
-  return {
-    pending,
-    limited: last ? limited.filter((job) => comparePositions(job, last, true) < 0) : limited,
-  };
 }
 
 /** A cancelled handler keeps its permits until it has ended. An ordered job keeps its key's until it is back in its lane. */

@@ -1,9 +1,9 @@
-import { currentRules, inQueue, type JobLimits, type Rule } from '../../job/limits.js';
+import { currentRules, inQueue, turnOf, type JobLimits, type Rule } from '../../job/limits.js';
 import type { JobMeta } from '../../job/meta.js';
 import { readMeta } from '../../job/meta-text.js';
 import type { JobSpec } from '../../job/spec.js';
 import type { Subject } from '../../lifecycle/move.js';
-import type { JobHeader } from '../../store/jobs.js';
+import { comparePositions, type JobHeader, type Position } from '../../store/jobs.js';
 
 /** A limited job, with its limits as they are today. */
 export interface Waiter extends Subject, JobLimits {
@@ -52,6 +52,12 @@ export function leadsLane(waiter: Waiter): boolean {
 /** Each queue has its own line for a limit, so that a paused one holds up no other. */
 export function lineOf({ key }: Rule, { queue }: JobHeader): string {
   return inQueue(key, queue);
+}
+
+/** Whether it would come before that place, had it not been given a fair turn. */
+export function isDueBefore(job: JobHeader, place: Position): boolean {
+  const at = turnOf(job, readMeta(job).limits)?.dueAt ?? job.at;
+  return comparePositions({ priority: job.priority, at, id: job.id }, place, true) < 0;
 }
 
 /** Where it stands in its queue. One that sleeps until a limit opens has its place kept for it. */

@@ -1,6 +1,7 @@
 import type { Contender } from '../contenders/contender.ts';
 import { Roll } from './jobs.ts';
 import type { Figures, Trial } from './model.ts';
+import { meterServer } from './server-cpu.ts';
 import { cpuMicroseconds, MEASURED_MS, now, perSecond, until, WARM_UP_MS } from './timing.ts';
 
 export interface Drained extends Figures {
@@ -12,22 +13,23 @@ const MOST_BYTES = 200e6;
 
 /** Works off the jobs that are stored, timed from the first start until the store has the last outcome. */
 export async function drainStored(
-  { options: { concurrency = 100 } }: Trial,
+  trial: Trial,
   contender: Contender,
   { jobs, others = 0, onJob }: { jobs: number; others?: number; onJob?: (n: number) => void },
 ): Promise<Drained> {
   const roll = new Roll(jobs);
-  const cpuBefore = cpuMicroseconds();
+  const [cpuBefore, serverCpu] = [cpuMicroseconds(), meterServer(trial)];
   const stop = await contender.work(
-    concurrency,
+    trial.options.concurrency ?? 100,
     onJob ? (payload) => (onJob(payload.n), roll.tick(payload)) : roll.tick,
   );
   await roll.complete;
   await until(contender.isSettled ?? (async () => (await contender.unfinished()) === others));
   const rate = perSecond(jobs, now() - roll.firstAt);
   const cpuPerJob = (cpuMicroseconds() - cpuBefore) / jobs;
+  const server = trial.serverPid && { serverCpu: serverCpu() / jobs };
   await stop();
-  return { rate, jobs, cpuPerJob };
+  return { rate, jobs, cpuPerJob, ...server };
 }
 
 /** Warms up with growing rounds, then sizes the measured round from the rate that they reached. */

@@ -7,10 +7,11 @@ import { SUITE_NAMES, SUITES, type SuiteName } from '../suites/index.ts';
 import { chart } from './chart.ts';
 import { compare, type Comparison } from './compare.ts';
 import { highlights, MANUAL_ROWS, README_ROWS } from './highlights.ts';
+import { shortfalls } from './shortfalls.ts';
 import { table } from './table.ts';
 
 const root = join(import.meta.dirname, '../..');
-const PAGES = ['README.md', 'docs/performance.md', 'bench/figures.md'];
+const PAGES = ['README.md', 'docs/performance.md', 'bench/figures.md', 'bench/bounds.md'];
 
 /** Rewrites the chart, and what stands between the markers of the pages. */
 export function writePages(results: Results): void {
@@ -24,6 +25,7 @@ export function writePages(results: Results): void {
   const sections: Record<string, string> = {
     headline: highlights(all, README_ROWS, 2),
     highlights: highlights(all, MANUAL_ROWS, 5),
+    shortfalls: shortfalls(all, results),
     machine: `Measured on ${results.machine}, with ${Object.values(results.servers).join(', ')}.`,
     packages: `Packages: ${packages.join(', ')}.`,
     ...Object.fromEntries(SUITE_NAMES.map((suite) => [suite, table(comparisonsOf(suite))])),

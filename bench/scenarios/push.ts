@@ -1,6 +1,7 @@
 import { openContender } from '../contenders/contender.ts';
 import { payloadMaker, payloads } from '../harness/jobs.ts';
 import type { Figures, Trial } from '../harness/model.ts';
+import { meterServer } from '../harness/server-cpu.ts';
 import {
   cpuMicroseconds,
   expectCount,
@@ -21,7 +22,7 @@ export async function measure(trial: Trial): Promise<Figures> {
   let pushed = 0;
 
   async function pushFor(milliseconds: number): Promise<Figures> {
-    const [before, cpuBefore] = [pushed, cpuMicroseconds()];
+    const [before, serverCpu, cpuBefore] = [pushed, meterServer(trial), cpuMicroseconds()];
     const end = performance.now() + scaled(trial, milliseconds);
     async function caller(): Promise<void> {
       do {
@@ -32,7 +33,13 @@ export async function measure(trial: Trial): Promise<Figures> {
     }
     const time = await timeOf(() => Promise.all(Array.from({ length: concurrency }, caller)));
     const jobs = pushed - before;
-    return { rate: perSecond(jobs, time), jobs, cpuPerJob: (cpuMicroseconds() - cpuBefore) / jobs };
+    const cpuPerJob = (cpuMicroseconds() - cpuBefore) / jobs;
+    return {
+      rate: perSecond(jobs, time),
+      jobs,
+      cpuPerJob,
+      ...(trial.serverPid && { serverCpu: serverCpu() / jobs }),
+    };
   }
 
   await pushFor(WARM_UP_MS);

@@ -1,4 +1,4 @@
-import type { Exchanged } from './contract.js';
+import type { Exchanged, Take } from './contract.js';
 
 /** Between them, the workers that were not woken look about this often. */
 export const BACKUP_PACE = 50;
@@ -50,7 +50,32 @@ export class Watcher {
   };
 }
 
-export function watcherOf(watchers: Iterable<Watcher>, worker: string): Watcher | undefined {
-  for (const watcher of watchers) if (watcher.worker === worker) return watcher;
-  return undefined;
+/** The watchers of one store. */
+export class Watchers {
+  /** Each with what stops it. */
+  readonly #stops = new Map<Watcher, () => void>();
+
+  /** Gives a function that stops the watcher, and calls `onStop` once. */
+  add(watcher: Watcher, onStop: () => void): () => void {
+    const stop = (): void => {
+      watcher.stop();
+      if (this.#stops.delete(watcher)) onStop();
+    };
+    this.#stops.set(watcher, stop);
+    return stop;
+  }
+
+  of(take: Take | undefined): Watcher | undefined {
+    if (take) for (const watcher of this.#stops.keys()) if (watcher.worker === take.worker) return watcher;
+    return undefined;
+  }
+
+  wake(queues: ReadonlySet<string>): void {
+    for (const watcher of this.#stops.keys())
+      if (watcher.queues.some((queue) => queues.has(queue))) watcher.wake();
+  }
+
+  stop(): void {
+    for (const stop of this.#stops.values()) stop();
+  }
 }

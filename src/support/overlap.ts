@@ -8,10 +8,10 @@ export class Overlap {
   #sentAt = 0;
   #wasSlow = false;
 
-  /** In how many milliseconds. Infinity where a call has to end first. */
-  allowedIn(now: number, isPipelined: boolean | undefined): number {
+  /** In how many milliseconds. Infinity where a call has to end first. One that `mayFollowAtOnce` never waits to gather more. */
+  allowedIn(now: number, mayFollowAtOnce: boolean | undefined): number {
     if (this.inFlight >= MOST_IN_FLIGHT) return Infinity;
-    return this.inFlight === 0 || isPipelined || this.#wasSlow ? 0 : this.#sentAt + SLOW - now;
+    return this.inFlight === 0 || mayFollowAtOnce || this.#wasSlow ? 0 : this.#sentAt + SLOW - now;
   }
 
   begin(now: number): void {

@@ -4,7 +4,7 @@ import type { NewsChannel } from '../sql/server/driver.js';
 import { programOf, sql } from '../sql/statement.js';
 import { numberOfTable } from './locks.js';
 import { isDirect, queryAsText } from './query.js';
-import { Rota } from './rota.js';
+import { ASIDE_FOR, Rota, SIDE_TICKETS } from './rota.js';
 
 /** A payload has the lines of `News`, and then the queues. A longer list is left out, and then all workers look. */
 const MAX_PAYLOAD = 500;
@@ -16,10 +16,22 @@ const RECONNECT_PAUSE = 1000;
  */
 export function notifications(table: string, newClient: () => Client): NewsChannel {
   const channel = table.split('.').at(-1)!;
+  const sideChannel = (ticket: number): string => `${channel}_${ticket}`;
+  const listeningAside = (tickets: readonly number[]): string =>
+    SIDE_TICKETS.map(
+      (ticket) => `${tickets.includes(ticket) ? 'LISTEN' : 'UNLISTEN'} ${sideChannel(ticket)}`,
+    ).join(';');
+  /** The queues that the main channel has had news of since that time. */
+  let recent = { since: -Infinity, queues: new Set<string>() };
+
   const send: NewsChannel['send'] = (queues, jobs) => {
-    const names = queues.join('\n');
-    const payload = `${randomInt(2 ** 31)}\n${jobs}${names.length > MAX_PAYLOAD ? '' : `\n${names}`}`;
-    return sql`SELECT pg_notify(${channel}, ${payload})`;
+    const now = performance.now();
+    if (now > recent.since + ASIDE_FOR) recent = { since: now, queues: new Set() };
+    const isAside = jobs === 1 && queues.every((queue) => recent.queues.has(queue));
+    if (jobs === 1) for (const queue of queues) recent.queues.add(queue);
+    const [names, ticket] = [queues.join('\n'), randomInt(isAside ? SIDE_TICKETS.length : 2 ** 31)];
+    const payload = `${ticket}\n${jobs}${names.length > MAX_PAYLOAD ? '' : `\n${names}`}`;
+    return sql`SELECT pg_notify(${isAside ? sideChannel(ticket) : channel}, ${payload})`;
   };
   return {
     pause: 5,
@@ -39,13 +51,14 @@ export function notifications(table: string, newClient: () => Client): NewsChann
         (listener as Client & { unref?(): void }).unref?.();
         if (!(await isDirect(listener)) && !(await isPassedOn(listener, ended))) return;
         const rota = watcher.worker === undefined ? undefined : await joinRota(listener);
-        listener.on('notification', ({ payload = '' }) => {
+        listener.on('notification', ({ channel: heardOn, payload = '' }) => {
           const [ticket, jobs, ...names] = payload.split('\n');
           if (names.length === 0) return wake();
           if (!names.some((queue) => queues.includes(queue))) return;
-          if (rota) rota.hear({ ticket: Number(ticket), jobs: Number(jobs) });
+          if (rota) rota.hear({ ticket: Number(ticket), jobs: Number(jobs), isAside: heardOn !== channel });
           else wake();
         });
+        await listener.query(listeningAside(SIDE_TICKETS));
         await listener.query(`LISTEN ${channel}`);
         wake();
         await ended;
@@ -78,6 +91,7 @@ export function notifications(table: string, newClient: () => Client): NewsChann
           AND database = (SELECT oid FROM pg_catalog.pg_database WHERE datname = current_database())`;
         return new Rota(watcher, Number((await queryAsText(listener, joining)).rows[0]![0]), {
           listListeners: async () => (await queryAsText(listener, listing)).rows.map(([pid]) => Number(pid)),
+          listenAside: (tickets) => listener.query(listeningAside(tickets)),
           wakeAll: () => void run(() => programOf([send(queues, Infinity)])).catch(() => {}),
         });
       }

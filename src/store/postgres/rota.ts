@@ -5,28 +5,38 @@ const LIST_LIFE = 5000;
 /** After news that was for all, so is all news for this long. A busy fleet would otherwise pass on each piece. */
 const ALL_LOOK_FOR = 50;
 
+/** Each of these tickets has a side channel, on which only the listener that it ranks first has to listen. */
+export const SIDE_TICKETS = Array.from({ length: 16 }, (_, ticket) => ticket);
+/** For so long after its news of some queues on the main channel, a process sends news of one job on a side channel. */
+export const ASIDE_FOR = 250;
+
 export interface News {
   /** Any number, which all listeners see alike. */
   ticket: number;
   /** How many jobs it is about. Infinity wakes every listener. */
   jobs: number;
+  isAside: boolean;
 }
 
 export interface RotaHost {
   /** The process ids of the listeners that serve the same queues. */
   listListeners(): Promise<number[]>;
+  /** At first it listens on all side channels. */
+  listenAside(tickets: readonly number[]): Promise<unknown>;
   wakeAll(): void;
 }
 
 /**
- * Every listener hears all news, and works out by itself whether it is one of those who look. The ticket ranks
- * the listeners. One whose list lacks some of them only ranks itself higher, so lists need not agree.
+ * Each listener works out by itself whether it is one of those who look. The ticket ranks the listeners. One whose
+ * list lacks some of them only ranks itself higher, so lists need not agree.
  */
 export class Rota {
   readonly #watcher: Watcher;
   readonly #own: number;
   readonly #host: RotaHost;
   #listeners: number[] = [];
+  /** As last listed. */
+  #fleetSize = 1;
   #listedAt = -Infinity;
   #allLookUntil = 0;
 
@@ -36,33 +46,42 @@ export class Rota {
     this.#host = host;
   }
 
-  hear({ ticket, jobs }: News): void {
+  hear({ ticket, jobs, isAside }: News): void {
     const [watcher, now] = [this.#watcher, performance.now()];
-    if (now - this.#listedAt > LIST_LIFE) this.#refresh(now);
+    // Without a list it looks at all news.
+    if (now - this.#listedAt > LIST_LIFE) this.#refresh(now).catch(() => {});
     if (jobs === Infinity) this.#allLookUntil = now + ALL_LOOK_FOR;
-    if (jobs >= this.#listeners.length || now < this.#allLookUntil) return watcher.wake();
-
-    const own = scoreOf(this.#own, ticket);
-    const rank = this.#listeners.filter((listener) => scoreOf(listener, ticket) > own).length;
-    if (rank >= jobs)
-      return watcher.backUp(Math.min(BACKUP_PACE * this.#listeners.length, LONGEST_BACKUP_WAIT));
+    else this.#backUp();
+    const isForAll = jobs >= this.#listeners.length || now < this.#allLookUntil;
+    if (!isForAll && this.#rankFor(ticket) >= jobs) return;
     watcher.wake();
-    if (!watcher.isIdle) this.#host.wakeAll();
+    const areOthersLooking = isAside ? this.#fleetSize === 1 : isForAll;
+    if (!watcher.isIdle && !areOthersLooking) this.#host.wakeAll();
   }
 
-  #refresh(now: number): void {
+  /** For this news, and for what follows it on the side channels of others. */
+  #backUp(): void {
+    if (this.#fleetSize > 1)
+      this.#watcher.backUp(Math.min(BACKUP_PACE * this.#fleetSize, LONGEST_BACKUP_WAIT), ASIDE_FOR);
+  }
+
+  #rankFor(ticket: number): number {
+    const own = scoreOf(this.#own, ticket);
+    return this.#listeners.filter((listener) => scoreOf(listener, ticket) > own).length;
+  }
+
+  async #refresh(now: number): Promise<void> {
     this.#listedAt = now;
     this.#listeners = [];
-    // Without a list it looks at all news.
-    this.#host.listListeners().then(
-      (listeners) => (this.#listeners = listeners),
-      () => {},
-    );
+    this.#listeners = await this.#host.listListeners();
+    this.#fleetSize = this.#listeners.length;
+    await this.#host.listenAside(SIDE_TICKETS.filter((ticket) => this.#rankFor(ticket) === 0));
+    this.#backUp();
   }
 }
 
 /** Mixes well enough for each listener to come first about as often. */
 function scoreOf(listener: number, ticket: number): number {
-  const mixed = Math.imul(listener ^ ticket, 0x9e3779b1);
+  const mixed = Math.imul(listener ^ Math.imul(ticket, 0x27d4eb2f), 0x9e3779b1);
   return Math.imul(mixed ^ (mixed >>> 15), 0x85ebca6b);
 }

@@ -5,7 +5,7 @@ import type { Exchange, Exchanged, Listing, Plan, Read, Renewal, Snapshot } from
 import type { Search, Searched, Store, StoredCounts, StoreSettings } from '../contract.js';
 import type { JobRef, ListedJob, NewJob, StoredState } from '../jobs.js';
 import { checkPrefix } from '../prefix.js';
-import { Watcher, watcherOf } from '../watcher.js';
+import { Watcher, Watchers } from '../watcher.js';
 import { clientsFromUrl, clientsLike, type Client, type ClientSource } from './clients.js';
 import { Connection } from './connection.js';
 import { entriesIn, readRecordPage, restore } from './copy.js';
@@ -50,8 +50,7 @@ class RedisStore implements Store {
   readonly isPipelined = true;
   readonly #source: ClientSource;
   readonly #ownPrefix: string | undefined;
-  /** Each with what stops it. */
-  readonly #watchers = new Map<Watcher, () => void>();
+  readonly #watchers = new Watchers();
   readonly #tokenStem = randomBytes(6).toString('base64url');
   readonly #locks = new Locks({
     run: (script, args) => this.#run(script, args),
@@ -137,13 +136,10 @@ class RedisStore implements Store {
         await this.#run(UNLIST, [JSON.stringify({ queues, worker })]).catch(() => {});
     };
     const unsubscribe = subscribe(this.#source, this.#keyBase, watcher, unlist);
-    const stop = (): void => {
-      if (!this.#watchers.delete(watcher)) return;
+    return this.#watchers.add(watcher, () => {
       unsubscribe();
       void unlist();
-    };
-    this.#watchers.set(watcher, stop);
-    return stop;
+    });
   }
 
   /** Every connection migrates as it opens, so this opens one. */
@@ -158,7 +154,7 @@ class RedisStore implements Store {
   }
 
   async close(): Promise<void> {
-    for (const stop of this.#watchers.values()) stop();
+    this.#watchers.stop();
     await Promise.all([this.#pushes.close(), this.#locks.close()]);
     this.#connection?.close();
     this.#connection = undefined;
@@ -167,7 +163,7 @@ class RedisStore implements Store {
   async #exchange(exchange: Exchange, locker?: string): Promise<Exchanged | null> {
     const token = this.#newToken();
     const worker = exchange.take?.worker ?? '';
-    const watcher = watcherOf(this.#watchers.keys(), worker);
+    const watcher = this.#watchers.of(exchange.take);
     const wasIdle = watcher?.isIdle ?? false;
     const args = encodeExchange(exchange, token, locker, watcher);
     const reply = await this.#run<ExchangeReply | null>(EXCHANGE, args);

@@ -59,7 +59,6 @@ export function subscribe(
   start();
   return () => {
     isStopped = true;
-    watcher.stop();
     clearTimeout(retry);
     client?.disconnect();
   };

@@ -6,7 +6,7 @@ import type { Search, Searched, Snapshot, Store, StoredCounts, StoreSettings } f
 import type { JobRef, ListedJob, NewJob } from '../jobs.js';
 import { checkPrefix } from '../prefix.js';
 import type { SqlAccess, SqlExchange, SqlExchanged } from '../sql-access.js';
-import { Watcher, watcherOf } from '../watcher.js';
+import { Watcher, Watchers } from '../watcher.js';
 import { add, addAtOnce, mayAddAtOnce } from './add.js';
 import { Cursors, type Move } from './cursors.js';
 import type { Dialect } from './dialect.js';
@@ -47,8 +47,7 @@ export class SqlStore implements Store {
   readonly capabilities = ALL_CAPABILITIES;
   readonly #database: SqlDatabase;
   readonly #cursors = new Cursors();
-  /** Each with what stops it. */
-  readonly #watchers = new Map<Watcher, () => void>();
+  readonly #watchers = new Watchers();
   readonly #bySchema = new Map<string, Dialect>();
   #prefix = 'drayq';
   #rangesSweptTo = '';
@@ -182,13 +181,7 @@ export class SqlStore implements Store {
 
   watch(queues: readonly string[], wake: () => void, worker?: string): () => void {
     const watcher = new Watcher(queues, wake, worker);
-    const stopListening = this.#engine.listen(watcher);
-    const stop = (): void => {
-      watcher.stop();
-      if (this.#watchers.delete(watcher)) stopListening();
-    };
-    this.#watchers.set(watcher, stop);
-    return stop;
+    return this.#watchers.add(watcher, this.#engine.listen(watcher));
   }
 
   async migrate(): Promise<boolean> {
@@ -205,7 +198,7 @@ export class SqlStore implements Store {
   }
 
   async close(): Promise<void> {
-    for (const stop of this.#watchers.values()) stop();
+    this.#watchers.stop();
     const engine = this.#openEngine;
     this.#openEngine = undefined;
     await engine?.close();
@@ -229,7 +222,7 @@ export class SqlStore implements Store {
     const added: NewJob[] = [];
     for (const { add } of request.writes) if (add) for (const job of add) added.push(job);
     if (cursor) this.#cursors.rewind([], added);
-    const watcher = take && watcherOf(this.#watchers.keys(), take.worker);
+    const watcher = this.#watchers.of(take);
     const wasIdle = watcher?.isIdle ?? false;
     const result = yield* exchange(this.#dialect, request, cursor, moves);
     return () => {
@@ -272,8 +265,7 @@ export class SqlStore implements Store {
 
   #announce(queues: Set<string>, jobs = Infinity): void {
     if (queues.size === 0) return;
-    for (const watcher of this.#watchers.keys())
-      if (watcher.queues.some((queue) => queues.has(queue))) watcher.wake();
+    this.#watchers.wake(queues);
     this.#openEngine?.announce(queues, jobs);
   }
 }

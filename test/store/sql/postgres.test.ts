@@ -3,6 +3,7 @@ import { postgresStore } from 'drayq/postgres';
 import pg from 'pg';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { completions, HOUR, ids, job, manyJobs } from '../../../src/store/conformance/trial.js';
+import { ASIDE_FOR, SIDE_TICKETS } from '../../../src/store/postgres/rota.js';
 import { behindPgBouncer, pgbouncer } from '../../support/pgbouncer.ts';
 import { latch, openQueue, queueWith, range } from '../../support/queues.ts';
 import { startServer } from '../../support/servers.ts';
@@ -25,12 +26,13 @@ async function clientOf(url: string) {
   return client;
 }
 
-async function notificationsOf({ store, prefix }: StoreAddress) {
+async function notificationsOf({ store, prefix }: StoreAddress, sideTickets = SIDE_TICKETS) {
   const listener = await clientOf(store as string);
   const heard: pg.Notification[] = [];
   await listener
     .on('notification', (notification) => heard.push(notification))
     .query(`LISTEN ${prefix}_jobs`);
+  for (const ticket of sideTickets) await listener.query(`LISTEN ${prefix}_jobs_${ticket}`);
   // The server sends what it has for a connection before it answers.
   return () => listener.query('SELECT 1').then(() => heard);
 }
@@ -114,6 +116,20 @@ describe.runIf(sqlKinds.includes('postgres'))('postgres', () => {
       await expect.poll(() => ran).toContain(n);
     }
     expect(logs.length).toBeLessThanOrEqual(3);
+  });
+
+  test('a run of single pushes is mostly kept off the channel that every worker hears', async () => {
+    const address = await freshStore('postgres');
+    const notifications = await notificationsOf(address, []);
+    const trial = trialOn(address);
+    const watcher = await watching(trial.connect());
+    const startedAt = performance.now();
+    for (const each of manyJobs(40)) {
+      const { wakes } = watcher;
+      await trial.add(each);
+      await expect.poll(() => watcher.wakes, { interval: 1 }).toBeGreaterThan(wakes);
+    }
+    expect((await notifications()).length).toBeLessThan(2 + (performance.now() - startedAt) / ASIDE_FOR);
   });
 
   test('many pushes at once make few and small notifications', async () => {

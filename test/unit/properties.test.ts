@@ -229,7 +229,7 @@ test('the window and the concurrency bound hold over random pushes, failures and
           if (each === 'drain') await queue.drain();
           else if (each === 'cancel') await queue.cancel(ids.at(-2) ?? 'none');
           else if (each === 'crash')
-            await writerFor(store, Object.assign(new Dispatcher(), { hasCandidates: true })).write([], {
+            await writerFor(store, admitting()).write([], {
               worker: 'dead',
               queues: ['default'],
               limit: 2,
@@ -256,3 +256,9 @@ test('the window and the concurrency bound hold over random pushes, failures and
     { numRuns: 25 },
   );
 });
+
+function admitting() {
+  const dispatcher = new Dispatcher();
+  dispatcher.nextTake.hasCandidates = true;
+  return dispatcher;
+}

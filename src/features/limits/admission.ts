@@ -33,8 +33,8 @@ export class Admission {
   hasMore: boolean;
   /** The queue's front ended before the slots did. */
   needsLongerFront = false;
-  /** Of the jobs that it has left asleep. */
-  readonly wakeTimes: number[] = [];
+  /** When the first of the jobs wakes that it has left asleep. */
+  wakeAt = Infinity;
   readonly hasOvertakenTurns: boolean;
   /** Lanes that were left with nobody to come back to them. */
   readonly unsettled = new Set<string>();
@@ -199,7 +199,7 @@ export class Admission {
     const { job } = waiter;
     const isAsleep = job.state === 'waiting' && job.line !== null;
     if (!isAsleep && job.state !== 'limited' && job.state !== 'parked') return;
-    if (until !== undefined) this.wakeTimes.push(until);
+    this.wakeAt = Math.min(this.wakeAt, until ?? Infinity);
     const isThere = until === undefined ? job.state === 'parked' : isAsleep && job.at === until;
     if (isThere && job.line === line && !placement) return;
     this.#move(waiter, { type: 'heldBack', lane: this.#laneToJoin(waiter), line, until, ...placement });

@@ -12,7 +12,7 @@ import { hasEnded, type JobHeader } from '../../store/jobs.js';
 import { newId } from '../../support/ids.js';
 import { Admission } from './admission.js';
 import type { Group } from './batches.js';
-import { Sleepers } from './sleepers.js';
+import { NextTake } from './next-take.js';
 import { Survey } from './survey.js';
 import { Turns } from './turns.js';
 import { isRate, Usage } from './usage.js';
@@ -22,7 +22,6 @@ import { storedLimits, waiterFor, type Waiter } from './waiter.js';
 const LOCK = 'limits';
 
 const OFFER_TIME = 250;
-const LONGEST_FRONT = 2000;
 /** How many jobs a worker with no free slot looks at, to show which of them a limit holds back. */
 const FRONT_WHEN_FULL = 100;
 /** A job that could not be changed has mostly just moved. If that goes on its row is locked, so rounds pause. */
@@ -30,7 +29,6 @@ const PROMPT_RECHECKS = 3;
 const RECHECK_AFTER = 50;
 /** After a round that got something done, the next batch is likely to come sooner than this anyway. */
 const BUSY_PAUSE = 2;
-const MOST_LATE = 50;
 
 /** What a worker has to know of a round, beside the jobs that it took. */
 export interface Dispatched {
@@ -71,10 +69,7 @@ export interface DispatcherOptions {
 
 /** Takes part in every batch that concerns limited jobs: frees their permits, and admits those that can start. */
 export class Dispatcher implements Feature {
-  /** Limited jobs are next in a queue, so a take has to admit them. */
-  hasCandidates = false;
-  /** Every idle worker wakes when a limit opens. One that last came in vain lets the others go first, by this long. */
-  lateness = 0;
+  readonly nextTake: NextTake;
   /** Some definition has limits. */
   readonly hasLimits: boolean;
   /** The next round checks every permit against its job's row. */
@@ -86,18 +81,16 @@ export class Dispatcher implements Feature {
   readonly #sharesKeys: boolean;
   readonly #lanesInDoubt = new Set<string>();
   readonly #confirmations = new Set<Confirmation>();
-  readonly #sleepers = new Sleepers();
   #passedOver = new Set<string>();
   #recheckAt = 0;
   /** Rounds in which a job could not be changed, since a recheck last went through. */
   #refusals = 0;
-  #frontSize = 0;
-  #turnsGoFirst = false;
 
   constructor(options: DispatcherOptions = {}) {
     this.#options = options;
     const specs = [...(options.jobs?.values() ?? [])].map((job) => job['~spec']);
     const fair = specs.filter((spec) => spec.fair);
+    this.nextTake = new NextTake(fair.length > 0);
     this.hasLimits = specs.some(hasLimits);
     this.#sharesKeys = fair.length > 1 && fair.some((spec) => hasLimits({ ...spec, fair: undefined }));
   }
@@ -136,12 +129,7 @@ export class Dispatcher implements Feature {
   }
 
   locksFor({ moves, take }: Batch): string[] | undefined {
-    if (
-      (take && (this.hasCandidates || this.#sleepers.haveWoken)) ||
-      this.dueIn <= 0 ||
-      moves.some(needsRound)
-    )
-      return [LOCK];
+    if ((take && this.nextTake.isRound) || this.dueIn <= 0 || moves.some(needsRound)) return [LOCK];
     return moves.some(needsPlace) ? [] : undefined;
   }
 
@@ -157,8 +145,7 @@ export class Dispatcher implements Feature {
     const { admission, readAt, grant, lanes, confirmations } = round;
     for (const lane of lanes) this.#lanesInDoubt.delete(lane);
     for (const confirmation of confirmations) this.#confirmations.delete(confirmation);
-    if (batch.take) this.#prepareNextTake(admission, batch.take.limit);
-    this.#sleepers.note(admission.wakeTimes, exchanged.now, batch.take && readAt);
+    this.nextTake.afterRound(admission, exchanged.now, batch.take && { readAt, plain: batch.take.limit });
 
     const missed = notTaken(admission.starters, exchanged);
     // They were given permits, and may be in no list that a round reads, as when their queue has been paused.
@@ -199,17 +186,6 @@ export class Dispatcher implements Feature {
     this.recheck([...admission.unsettled, ...admission.moves.map(({ job }) => this.#waiterFor(job).lane)]);
   }
 
-  /** `plain` is how many plain jobs the round asked for. */
-  #prepareNextTake(admission: Admission, plain: number): void {
-    const { admitted, moves, needsLongerFront, hasOvertakenTurns, hasMore } = admission;
-    const isFruitless = admitted.length + moves.length === 0;
-    if (this.hasCandidates || !isFruitless) this.lateness = isFruitless ? Math.random() * MOST_LATE : 0;
-    if (plain + admitted.length > 0) this.#turnsGoFirst = hasOvertakenTurns && !this.#turnsGoFirst;
-    const longer = Math.min(4 * Math.max(this.#frontSize, plain, admitted.length, 8), LONGEST_FRONT);
-    this.hasCandidates = hasMore || (needsLongerFront && longer > this.#frontSize);
-    this.#frontSize = needsLongerFront ? longer : 0;
-  }
-
   *#dispatch(batch: Batch): Plan<void> {
     const { worker = '', queues = [], limit: slots = 0 } = batch.take ?? {};
     const isRecheckDue = this.#recheckAt <= performance.now();
@@ -217,7 +193,7 @@ export class Dispatcher implements Feature {
     const lanes = isRecheckDue ? [...this.#lanesInDoubt] : [];
     const confirmations = [...this.#confirmations];
     const moves = batch.moves.filter(needsRound);
-    const demand = { queues, slots, frontSize: Math.max(slots, this.#frontSize) || FRONT_WHEN_FULL };
+    const demand = { queues, slots, frontSize: Math.max(slots, this.nextTake.frontSize) || FRONT_WHEN_FULL };
 
     const windows = confirmations.map(({ key }) => key);
     const { checksAllPermits } = this;
@@ -248,7 +224,7 @@ export class Dispatcher implements Feature {
       runsAlone,
       offerTime: isAlone ? 0 : OFFER_TIME,
       passedOver: this.#passedOver,
-      turnsGoFirst: this.#turnsGoFirst,
+      turnsGoFirst: this.nextTake.turnsGoFirst,
     };
     const admission = new Admission(survey, { ...demand, ...terms, moves: moving });
     batch.moves.push(...admission.moves);

@@ -155,14 +155,15 @@ export class Worker {
     const hasNews = this.#lookAt <= now && this.#control.open.length > 0 && !this.isStopping;
     if (!hasNews || !this.#dispatcher.hasLimits || this.#batches.inFlight > 0)
       return this.#alone(() => this.#readControl());
-    this.#dispatcher.hasCandidates = true;
+    this.#dispatcher.nextTake.hasCandidates = true;
     void this.#send(this.#pending.nextBatch(now), 0, now, true);
     return Infinity;
   }
 
   /** With two halves under way, the store works on one while this process runs the jobs of the other. */
   #isWorthHalving(runs: readonly Run[], free: number): boolean {
-    if (Math.min(runs.length, free) < 1.5 * this.#half || this.#dispatcher.hasCandidates) return false;
+    if (Math.min(runs.length, free) < 1.5 * this.#half || this.#dispatcher.nextTake.hasCandidates)
+      return false;
     return this.#writer.isPlain(runs.map(({ move }) => move!));
   }
 
@@ -204,14 +205,15 @@ export class Worker {
   #receive(exchanged: Exchanged, { limit }: Take, sentAt: number): void {
     const { now, jobs, stoppedBy, nextAt } = exchanged;
     const dispatcher = this.#dispatcher;
+    const { nextTake } = dispatcher;
     const dispatched = dispatcher.resultOf(exchanged);
     this.#control.noteTake(sentAt, stoppedBy !== 'guard');
-    dispatcher.hasCandidates ||= stoppedBy === 'limited';
-    const isEmpty = stoppedBy === 'empty' && jobs.length < limit && !dispatcher.hasCandidates;
+    nextTake.afterTake(exchanged);
+    const isEmpty = stoppedBy === 'empty' && jobs.length < limit && !nextTake.hasCandidates;
     const idleFor = isEmpty
       ? Math.min(
           this.group.sleep,
-          (nextAt ?? Infinity) + dispatcher.lateness - now,
+          (nextAt ?? Infinity) + nextTake.lateness - now,
           dispatched?.pause ?? Infinity,
         )
       : 0;

@@ -1,0 +1,60 @@
+import type { Exchanged } from '../../store/contract.js';
+import type { Admission } from './admission.js';
+
+const LONGEST_FRONT = 2000;
+const MOST_LATE = 50;
+/** A plain take never comes to a fair turn that stands behind a backlog, and anybody may have put one there. */
+const LOOK_BEHIND_EVERY = 1000;
+
+/** What a worker's takes have shown about its next one: whether that has to be a round, and of what kind. */
+export class NextTake {
+  /** Limited jobs are next in a queue, so a take has to admit them. */
+  hasCandidates = false;
+  /** How many jobs to look at in each queue, where that is more than the free slots. */
+  frontSize = 0;
+  /** See `Lineup.hasOvertakenTurns`. */
+  turnsGoFirst = false;
+  /** Every idle worker wakes when a limit opens. One that last came in vain lets the others go first, by this long. */
+  lateness = 0;
+  readonly #hasFairJobs: boolean;
+  /** The last take stopped at a limited job. */
+  #hasStopped = false;
+  /** When the first job wakes that a round has put to sleep. Times are the store's. */
+  #wakeAt = Infinity;
+  #lookedAt = 0;
+  /** The store's time, less this process's. */
+  #offset = 0;
+
+  constructor(hasFairJobs: boolean) {
+    this.#hasFairJobs = hasFairJobs;
+  }
+
+  get isRound(): boolean {
+    return (
+      this.hasCandidates || (this.#wakeAt < Infinity && this.#wakeAt <= performance.now() + this.#offset)
+    );
+  }
+
+  afterTake({ stoppedBy, now, jobs }: Exchanged): void {
+    const looksBehind =
+      this.#hasFairJobs && stoppedBy === 'limit' && now > this.#lookedAt + LOOK_BEHIND_EVERY;
+    this.#hasStopped = stoppedBy === 'limited';
+    this.hasCandidates ||= this.#hasStopped || looksBehind;
+    if (!this.#hasStopped && jobs.length > 0) this.lateness = 0;
+  }
+
+  /** `take` is there if the round had one: when it read the queues, and how many plain jobs it asked for. */
+  afterRound(admission: Admission, now: number, take: { readAt: number; plain: number } | undefined): void {
+    const { admitted, moves, needsLongerFront, hasOvertakenTurns, hasMore, wakeAt } = admission;
+    this.#offset = now + 1 - performance.now();
+    this.#wakeAt = Math.min(wakeAt, take && this.#wakeAt <= take.readAt ? Infinity : this.#wakeAt);
+    if (!take) return;
+    this.#lookedAt = take.readAt;
+    if (admitted.length + moves.length > 0) this.lateness = 0;
+    else if (this.#hasStopped) this.lateness = Math.random() * MOST_LATE;
+    if (take.plain + admitted.length > 0) this.turnsGoFirst = hasOvertakenTurns && !this.turnsGoFirst;
+    const longer = Math.min(4 * Math.max(this.frontSize, take.plain, admitted.length, 8), LONGEST_FRONT);
+    this.hasCandidates = hasMore || (needsLongerFront && longer > this.frontSize);
+    this.frontSize = needsLongerFront ? longer : 0;
+  }
+}

@@ -23,7 +23,7 @@ export function withFilterOptions(command: Command, fields: readonly (keyof Filt
   return command;
 }
 
-export function filterOf(options: Filter): Filter {
+function filterOf(options: Filter): Filter {
   return Object.fromEntries(FIELDS.flatMap((field) => (options[field] ? [[field, options[field]]] : [])));
 }
 

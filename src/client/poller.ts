@@ -7,6 +7,7 @@ import type { JobHeader } from '../store/jobs.js';
 import { Sleeper, chunks, deferred, type Deferred } from '../support/async.js';
 import { groupBy } from '../support/collections.js';
 import { DrayqError, StoreUnavailableError } from '../support/errors.js';
+import { couldBeId } from '../support/ids.js';
 import { nextTurn } from '../support/timers.js';
 import type { SharedCatchUps } from '../transactions/outbox/catch-up.js';
 import { describeJob, readDetails, shownState } from './job-info.js';
@@ -52,6 +53,7 @@ export class Poller {
 
   /** As `next`, for a job that has not been seen yet, and so may still be in the outbox. */
   async first(id: string, isNews: Wait['isNews'], signal?: AbortSignal): Promise<News | null> {
+    if (!couldBeId(id)) return null;
     const news = await this.next(id, isNews, signal);
     if (news || !this.#catchUps.hasOutbox) return news;
     await this.#catchUps.next();

@@ -9,7 +9,6 @@ import { hasEnded, type JobHeader } from '../store/jobs.js';
 import { startTimer } from '../support/async.js';
 import { formatDuration } from '../support/duration.js';
 import { DrayqError } from '../support/errors.js';
-import { couldBeId } from '../support/ids.js';
 import { show } from '../support/text.js';
 import type { Glance, Poller } from './poller.js';
 
@@ -25,7 +24,6 @@ export async function awaitResult(
   settings: Settings,
   { id, name, timeout }: ResultRequest,
 ): Promise<unknown> {
-  if (!couldBeId(id)) throw noSuchJob(id);
   const mistakeIn = (job: JobHeader): string | undefined => {
     if (name !== undefined && job.name !== name)
       return `result: job ${id} is ${job.name}, not ${name}. Give the job that was pushed under this id.`;

@@ -1,5 +1,5 @@
 import { isRate } from '../features/limits/usage.js';
-import { lineOf } from '../features/limits/waiter.js';
+import { isHeldBack, lineOf } from '../features/limits/waiter.js';
 import { hasChildren, stepKey, stepRecord, tallyRecord } from '../features/steps/records.js';
 import type { StepState, Tally } from '../features/steps/records.js';
 import { readMeta } from '../job/meta-text.js';
@@ -9,8 +9,6 @@ import type { JobHeader } from '../store/jobs.js';
 
 /** By id, for those of the jobs that wait. */
 export function* readWaits(jobs: readonly JobHeader[]): Plan<Map<string, WaitingOn>> {
-  const isHeldBack = ({ state, line }: JobHeader): boolean =>
-    state === 'parked' || (state === 'waiting' && line !== null);
   const paused = jobs.filter((job) => job.state === 'waiting' && !isHeldBack(job));
   return new Map([...(yield* limitWaits(jobs.filter(isHeldBack))), ...(yield* stepWaits(paused))]);
 }

@@ -1,13 +1,11 @@
 import type { JobInfo } from '../job/queue.js';
 import { hasEnded } from '../store/jobs.js';
-import { couldBeId } from '../support/ids.js';
 import type { Poller } from './poller.js';
 
 /** However fast a job reports its progress, it is read no more often than this. */
 const PAUSE_AFTER_NEWS = 25;
 
 export async function* watchJob(poller: Poller, id: string, signal?: AbortSignal): AsyncGenerator<JobInfo> {
-  if (!couldBeId(id)) return;
   const unlessAborted = (error: unknown): null => {
     if (signal?.aborted) return null;
     throw error;

@@ -1,6 +1,7 @@
 import { readMeta } from '../job/meta-text.js';
 import { onFailedName } from '../job/on-failed.js';
 import { redactData } from '../job/redact.js';
+import { jobsAtHand } from './jobs-at-hand.js';
 import type { Settings } from './settings.js';
 
 /** Gives a stored job as an operator may see it. */
@@ -11,10 +12,9 @@ export type Redactor = <Stored extends { name: string; meta: string | null; data
 export const UNREDACTED: Redactor = (job) => job;
 
 /** It hides the paths that a job was pushed with, which needs no code of the job's, and those that it has today. */
-export function redactorFor({ jobs, schedule }: Settings): Redactor {
-  const listed = [...schedule.map(({ job }) => job), ...(typeof jobs === 'function' ? [] : jobs)];
+export function redactorFor(settings: Settings): Redactor {
   const today = new Map(
-    listed.flatMap(({ name, '~spec': { redact } }) =>
+    [...jobsAtHand(settings).values()].flatMap(({ name, '~spec': { redact } }) =>
       redact ? [name, onFailedName(name)].map((each) => [each, redact] as const) : [],
     ),
   );

@@ -1,6 +1,6 @@
+import { jobsAtHand } from '../config/jobs-at-hand.js';
 import type { Backend } from '../enqueue/backend.js';
 import { readUse } from '../features/limits/in-use.js';
-import { jobsAtHand } from '../features/schedule/runs.js';
 import { currentRules, type Rule } from '../job/limits.js';
 import { countBacklogs } from './backlogs.js';
 import { nameKey } from './key-names.js';

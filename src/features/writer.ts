@@ -30,7 +30,7 @@ export async function applyEvents(
 }
 
 /** Applies an event to each of these jobs that the worker still holds. */
-export async function applyToHeld(
+export async function applyToLeased(
   store: Store,
   worker: string,
   jobs: readonly JobRef[],

@@ -165,6 +165,11 @@ export function dueAtOf(job: { dueAt: number }, limits: JobLimits | undefined): 
   return turnOf(job, limits)?.dueAt ?? job.dueAt;
 }
 
+/** Since when a job that is due has been so. */
+export function dueSince(job: { at: number; dueAt: number }, limits: JobLimits | undefined): number {
+  return turnOf(job, limits)?.dueAt ?? job.at;
+}
+
 /** Stored rules as today's definition has them, as far as that can be told without the job's data. */
 export function currentRules(stored: readonly Rule[], job: JobSpec): readonly Rule[] {
   if (stored.every((rule) => currentRule(rule, job) === rule)) return stored;

@@ -2,7 +2,7 @@ import { DrayqError } from '../support/errors.js';
 import { listOf, refuse, type Reader } from '../support/options.js';
 import { digest } from '../support/text.js';
 
-export const MOST_TAGS = 20;
+const MOST_TAGS = 20;
 
 export const tag: Reader<string> = (value, where) =>
   typeof value === 'string' && /^(?!\s)[^\p{Cc}\p{Cs}]{1,200}(?<!\s)$/u.test(value)

@@ -312,7 +312,7 @@ function reschedule({ job, meta }: Subject, event: JobEvent<'rescheduled'>, cloc
   const firstDueAt = hasStarted ? (meta.history?.firstDueAt ?? job.dueAt) : undefined;
   return {
     set: {
-      ...{ state: dueAt > now ? 'delayed' : 'pending', at: dueAt, dueAt },
+      ...dueIn(dueAt - now, clock, dueAt),
       expiresAt: job.expiresAt === null ? null : job.expiresAt + dueAt - dueAtOf(job, meta.limits),
       meta: withHistory(meta, { firstDueAt, movedBy: event.call }),
     },
@@ -330,7 +330,8 @@ function revive({ job, meta }: Subject, _event: unknown, clock: Clock): Transiti
   const history = { firstDueAt, revivals: revivals + 1, revivedAt: now, mayStillRun, failures, lastStart };
   return {
     set: {
-      ...{ state: dueAt > now ? 'delayed' : 'pending', at: dueAt, dueAt, attempts: 0 },
+      ...dueIn(dueAt - now, clock, dueAt),
+      attempts: 0,
       expiresAt: definition?.expiresIn === undefined ? null : dueAt + definition.expiresIn,
       key: unique?.kind === 'finished' ? { name: unique.key, hold: 'firm' } : undefined,
       meta: {

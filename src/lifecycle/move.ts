@@ -53,6 +53,15 @@ export interface Move extends Subject {
   isInDoubt?: boolean;
 }
 
+export function endsJob({ set, ending }: Transition): boolean {
+  return set === null || ending !== undefined;
+}
+
+/** The job gets an ending, or loses the one that it had. */
+export function changesEnding({ transition, event }: Move): boolean {
+  return transition.ending !== undefined || event.type === 'retried';
+}
+
 export function clockAt(now: number): Clock {
   return { now: () => now, after: (delay) => now + delay };
 }

@@ -1,3 +1,4 @@
+import { isHeldBack } from '../features/limits/waiter.js';
 import { dueAtOf } from '../job/limits.js';
 import { readMeta } from '../job/meta-text.js';
 import type { Store } from '../store/contract.js';
@@ -7,16 +8,12 @@ const LOOKED_AT = 50;
 
 /** Since when the longest-waiting job that a limit holds back has been due, or null if there is none. */
 export async function oldestHeldBack(store: Store, queue: string, now: number): Promise<number | null> {
-  const [parked, waiting] = await Promise.all(
+  const lists = await Promise.all(
     (['parked', 'waiting'] as const).map((state) =>
       store.list({ queue, state, limit: LOOKED_AT, maxData: 0 }),
     ),
   );
-  // The other parked jobs wait for their transaction, and the other waiting ones at a step.
-  const heldBack = [
-    ...parked!.filter((job) => !readMeta(job).held),
-    ...waiting!.filter(({ line }) => line !== null),
-  ];
+  const heldBack = lists.flat().filter(isHeldBack);
   const oldest = Math.min(...heldBack.map((job) => dueAtOf(job, readMeta(job).limits)));
   return oldest <= now ? oldest : null;
 }

@@ -12,7 +12,7 @@ export const NEVER = 253_402_300_799_999;
 /**
  * - `pending`: due, and can be taken.
  * - `limited`: due, and can only be taken by its id, once its limits have been checked.
- * - `parked`: held back by a limit, until a change moves it.
+ * - `parked`: out of the workers' view until a change moves it, as when a limit holds it back.
  * - `delayed`, `waiting`: are promoted once `at` has come. The job becomes pending and keeps its `at`;
  *   or, if it `isLimited`, becomes limited with its `dueAt` as its `at`. Its token stays the same.
  * - `running`: held by a worker. It can be taken again once the lease has lapsed.

@@ -76,8 +76,6 @@ export function deferred<Value = void>(): Deferred<Value> {
 
 /** Lets one loop sleep until it is called for. A wake while it is awake ends its next sleep at once. */
 export class Sleeper {
-  /** Whether a sleep keeps the process alive. */
-  keepsAlive = true;
   #isWoken = false;
   #endSleep: (() => void) | undefined;
 
@@ -91,7 +89,7 @@ export class Sleeper {
       let cancel!: () => void;
       await new Promise<void>((resolve) => {
         this.#endSleep = resolve;
-        cancel = startTimer(longest, resolve, this.keepsAlive);
+        cancel = startTimer(longest, resolve);
       });
       cancel();
       this.#endSleep = undefined;

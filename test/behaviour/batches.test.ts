@@ -33,6 +33,19 @@ describe.each(storeKinds)('batches on %s', (kind) => {
     expect(await residue()).toEqual([]);
   });
 
+  test('a batch takes along delayed jobs that stand among plain ones', async () => {
+    const { job, calls } = recorded({ batch: { size: 10 } });
+    const plain = defineJob({ name: 'plain', handle() {} });
+    const { queue, drain } = await openQueue(kind, { jobs: [job, plain] });
+    const past = Date.now() - 60_000;
+    for (const n of range(10)) {
+      await queue.later(new Date(past + 2 * n), job, n);
+      await Promise.all(range(4).map(() => queue.later(new Date(past + 2 * n + 1), plain)));
+    }
+    await drain(2);
+    expect(calls).toEqual([range(10)]);
+  });
+
   test('a batch starts as soon as it is full, however its jobs came', async () => {
     const { job, calls } = recorded({ batch: { size: 5, wait: '1h' } });
     const { queue, work } = await openQueue(kind, { jobs: [job] });

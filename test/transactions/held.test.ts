@@ -34,6 +34,14 @@ function storeWithClock() {
   return { clock, store: new MemoryStore(() => Date.now() + clock.ahead) };
 }
 
+test('a job that is held for its transaction is not shown as waiting for a limit', async () => {
+  const { queue } = await openQueue('memory');
+  const { tx, end } = byHand();
+  const id = await queue.within(tx).push(note, 1);
+  expect(await queue.find(id)).toMatchObject({ state: 'waiting', waitingOn: null });
+  await end('rollback');
+});
+
 describe.each(followed)('$name on $kind', (library) => {
   test('a rollback that is caught sends nothing, and a throw after a commit loses nothing', async () => {
     const { queue, session, ignoringUndo } = await application(library, 'elsewhere');

@@ -1,5 +1,5 @@
 // A cancel ends a running job at once, but its handler goes on for a while. Until its worker reports the
-// end or is gone, a record says so. The job keeps its concurrency slots, and a retry of it does not start.
+// end or is gone, a record says so. The job keeps its concurrency permits, and a retry of it does not start.
 import { readMeta } from '../../job/meta-text.js';
 import type { Batch, Feature } from '../../lifecycle/batch.js';
 import { moveFor } from '../../lifecycle/machine.js';

@@ -4,13 +4,13 @@
 import { dueAtOf, steppedAside, turnOf, type Rule } from '../../job/limits.js';
 import type { JobEvent, Placement } from '../../lifecycle/events.js';
 import { moveFor } from '../../lifecycle/machine.js';
-import { clockAt, type Move } from '../../lifecycle/move.js';
+import { clockAt, endsJob, type Move } from '../../lifecycle/move.js';
 import type { Group } from './batches.js';
 import { Lineup, type Candidate, type LineupTerms, type Place } from './lineup.js';
 import { Room } from './room.js';
 import type { Survey } from './survey.js';
 import type { Reached } from './turns.js';
-import { leadsLane, lineOf, startsAlone, type Waiter } from './waiter.js';
+import { leadsLane, lineOf, hasSinglePermit, storedLimits, type Waiter } from './waiter.js';
 
 export interface Terms extends LineupTerms {
   slots: number;
@@ -30,7 +30,7 @@ export class Admission {
   /** How many plain jobs to take. */
   plain = 0;
   /** Another round could start more, once there is a free slot. */
-  hasMore: boolean;
+  hasMore = false;
   /** The queue's front ended before the slots did. */
   needsLongerFront = false;
   /** When the first of the jobs wakes that it has left asleep. */
@@ -48,7 +48,7 @@ export class Admission {
   readonly #linesWithSleeper = new Set<string>();
   /** Where a lane's unread jobs begin. Only other lanes' jobs of the same priority may go ahead of them. */
   #unreadFrom: Place | undefined;
-  readonly #reached: Reached = { round: 0, isAtEnd: false };
+  readonly #reached: Reached = { cycle: 0, isAtEnd: false };
   /** A fair key's turn has come and its jobs were not read, so later turns wait for the next dispatch. */
   #isTurnPending = false;
 
@@ -59,7 +59,7 @@ export class Admission {
     this.#room = new Room(survey.usage, survey.now, terms.offerTime);
     this.#lineup = new Lineup(survey, terms);
     this.needsLongerFront = this.#lineup.needsLongerFront;
-    this.hasMore = this.hasOvertakenTurns = this.#lineup.hasOvertakenTurns;
+    this.hasOvertakenTurns = this.#lineup.hasOvertakenTurns;
     for (const move of terms.moves.values()) this.#makeWayFor(move);
     for (const waiter of this.#lineup.behind) this.#putBehind(waiter);
     for (const place of this.#lineup.places) this.#visit(place);
@@ -74,8 +74,8 @@ export class Admission {
   #makeWayFor({ job, meta, transition }: Move): void {
     const waiter = this.#survey.waiters.get(job.id);
     const lane = waiter?.lane ?? job.lane;
-    const leaves = transition.set === null || transition.ending !== undefined;
-    const isOrdered = meta.limits?.isOrdered ?? (job.isLimited && !meta.limits);
+    const leaves = endsJob(transition);
+    const isOrdered = job.isLimited && storedLimits(job, meta).isOrdered;
     const isInTheWay = waiter ? !leaves || waiter.job.token !== job.token : isOrdered && !leaves;
     if (!isInTheWay || !lane) return;
     if (this.#survey.lanes.has(lane)) this.#closedLanes.set(lane, 'offered');
@@ -114,20 +114,16 @@ export class Admission {
     else if (dueAtOf(job, first) > this.#survey.now) this.#delay(first);
     else if (closed === 'blocked' || (closed && (first.fair || first.batch || first.isOrdered)))
       this.#putBehind(first);
-    else if (isInLineOnly)
-      this.#decideByLimits(
-        candidate,
-        place,
-        candidate.rules.filter((rule) => lineOf(rule, job) === job.line),
-        false,
-      );
-    else if (!closed) return this.#decideByLimits(candidate, place, candidate.rules, true);
+    else if (!closed) return this.#decideByLimits(candidate, place, !isInLineOnly);
     return false;
   }
 
-  #decideByLimits(candidate: Candidate, place: Place, rules: readonly Rule[], isLaneKnown: boolean): boolean {
+  #decideByLimits(candidate: Candidate, place: Place, isLaneKnown: boolean): boolean {
     const { first, others, fillsUntil, awaitsRest } = candidate;
     const { job, lane } = first;
+    const rules = isLaneKnown
+      ? candidate.rules
+      : candidate.rules.filter((rule) => lineOf(rule, job) === job.line);
     if (isLaneKnown && !awaitsRest && fillsUntil !== undefined && fillsUntil > this.#survey.now) {
       this.#close(lane, 'blocked');
       this.#holdBack(first, lane, fillsUntil, this.#placementOf(candidate));
@@ -161,10 +157,10 @@ export class Admission {
     } else if (!refusal && isStartable && !awaitsRest && hasSlot) {
       this.#room.use(first, rules, worker, grant);
       if (others.some((other) => this.#lineup.lastOfLine.has(other))) this.unsettled.add(lane);
-      if (startsAlone(first) && leadsLane(first)) this.#close(lane, 'blocked');
+      if (hasSinglePermit(first) && leadsLane(first)) this.#close(lane, 'blocked');
       this.admitted.push(candidate);
       this.starters.push(first, ...others);
-      if (candidate.turns) this.#reached.round = Math.max(this.#reached.round, place.round);
+      if (candidate.turns) this.#reached.cycle = Math.max(this.#reached.cycle, place.cycle);
       this.#slots--;
       return true;
     } else {

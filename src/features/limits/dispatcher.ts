@@ -62,7 +62,7 @@ export interface DispatcherOptions {
   /** The definitions, whose limits replace those that jobs were pushed with. */
   jobs?: ReadonlyMap<string, Job>;
   /** For a worker that stops once it finds nothing to do, and so must not wait for other queues' workers. */
-  isAlone?: boolean;
+  stopsWhenEmpty?: boolean;
   /** For a job of a batch: its next try must have no others beside it. */
   runsAlone?(waiter: Waiter): boolean;
 }
@@ -145,7 +145,7 @@ export class Dispatcher implements Feature {
     const { admission, readAt, grant, lanes, confirmations } = round;
     for (const lane of lanes) this.#lanesInDoubt.delete(lane);
     for (const confirmation of confirmations) this.#confirmations.delete(confirmation);
-    this.nextTake.afterRound(admission, exchanged.now, batch.take && { readAt, plain: batch.take.limit });
+    this.nextTake.afterRound(admission, exchanged, batch.take && { readAt, plain: batch.take.limit });
 
     const missed = notTaken(admission.starters, exchanged);
     // They were given permits, and may be in no list that a round reads, as when their queue has been paused.
@@ -215,14 +215,14 @@ export class Dispatcher implements Feature {
         survey.usage.windows.get(key)!.hold(transition.set!.at!);
 
     const grant = newId();
-    const { isAlone, runsAlone = () => false } = this.#options;
+    const { stopsWhenEmpty, runsAlone = () => false } = this.#options;
     const moving = new Map<string, Move>();
     for (const move of batch.moves) if (move.transition.set !== undefined) moving.set(move.job.id, move);
     const terms = {
       worker,
       grant,
       runsAlone,
-      offerTime: isAlone ? 0 : OFFER_TIME,
+      offerTime: stopsWhenEmpty ? 0 : OFFER_TIME,
       passedOver: this.#passedOver,
       turnsGoFirst: this.nextTake.turnsGoFirst,
     };

@@ -1,12 +1,13 @@
 // Puts all that a round has read into the order in which it may start.
 import { turnOf } from '../../job/limits.js';
 import type { Move } from '../../lifecycle/move.js';
+import type { Front } from '../../store/contract.js';
 import { comparePositions, NEVER, type Position } from '../../store/jobs.js';
 import { groupBy } from '../../support/collections.js';
 import { alone, pack, type Group } from './batches.js';
 import type { Listed, Survey } from './survey.js';
 import type { LaneTurns } from './turns.js';
-import { isDueBefore, startsAlone, timeOf, type Waiter } from './waiter.js';
+import { isDueBefore, hasSinglePermit, timeOf, type Waiter } from './waiter.js';
 
 export interface Candidate extends Group {
   /** It cannot start in this round, since more of its lane has to be read first. It stands for those jobs. */
@@ -19,12 +20,12 @@ export interface Candidate extends Group {
 /** A candidate, a plain job, or the end of what was read of a queue. */
 export interface Place extends Position {
   queueIndex: number;
-  round: number;
+  cycle: number;
   holds: Candidate | 'plain' | 'end';
 }
 
 /** For what takes no turns, so that it is ordered by id with the fair turns that have the same time. */
-const OWN_ROUND = 1;
+const OWN_CYCLE = 1;
 
 export interface LineupTerms {
   queues: readonly string[];
@@ -51,12 +52,15 @@ export class Lineup {
   hasOvertakenTurns = false;
   readonly #survey: Survey;
   readonly #terms: LineupTerms;
+  /** The first front that is full of plain jobs. Later queues are out of reach. */
+  readonly #backlog: Front | undefined;
   /** By fair key, a job of each of its lanes. */
   readonly #lanesOfKey: Map<string, Waiter[]>;
 
   constructor(survey: Survey, terms: LineupTerms) {
     this.#survey = survey;
     this.#terms = terms;
+    this.#backlog = survey.fronts.find(({ pending }) => pending.length === terms.frontSize);
     const byLane = groupBy(this.#staying([...survey.waiters.values()]), ({ lane }) => lane);
     const fairLeads: Waiter[] = [];
     for (const [first] of byLane.values()) if (first!.fair) fairLeads.push(first!);
@@ -65,8 +69,9 @@ export class Lineup {
     for (const { waiters, goesOn } of survey.lines.values())
       if (goesOn)
         for (const last of this.#staying(waiters).sort(byPlace).slice(-1)) this.lastOfLine.add(last);
-    for (const [queueIndex, { limited, pending }] of survey.fronts.entries()) {
-      const yields = this.hasOvertakenTurns && terms.turnsGoFirst;
+    for (const [queueIndex, front] of survey.fronts.entries()) {
+      const { limited, pending } = front;
+      const yields = front === this.#backlog && this.hasOvertakenTurns && terms.turnsGoFirst;
       for (const position of pending)
         this.#add('plain', queueIndex, yields ? { ...position, at: NEVER } : position);
       const last = limited[terms.frontSize - 1];
@@ -78,7 +83,7 @@ export class Lineup {
         a.queueIndex - b.queueIndex ||
         b.priority - a.priority ||
         a.at - b.at ||
-        a.round - b.round ||
+        a.cycle - b.cycle ||
         comparePositions(a, b, false),
     );
   }
@@ -92,7 +97,7 @@ export class Lineup {
     const members = this.#staying(listed?.waiters ?? []);
     const sample = members[0] ?? waiters[0]!;
     const { isOrdered, fair, batch } = sample;
-    const goesOn = listed !== undefined && listed.goesOn && !startsAlone(sample);
+    const goesOn = listed !== undefined && listed.goesOn && !hasSinglePermit(sample);
     if (!listed || !(isOrdered || fair || batch)) {
       const last = goesOn ? waiters.findLast((waiter) => members.includes(waiter)) : undefined;
       for (const waiter of waiters) this.#place(candidateOf(alone(waiter), waiter === last), waiter);
@@ -127,26 +132,26 @@ export class Lineup {
     }
   }
 
-  #isOvertaken(holder: Waiter): boolean {
-    const { queues, frontSize } = this.#terms;
-    const last = this.#survey.fronts[queues.indexOf(holder.job.queue)]?.pending[frontSize - 1];
-    return (
-      last?.priority === holder.job.priority && timeOf(holder) > last.at && isDueBefore(holder.job, last)
-    );
+  #isOvertaken({ job }: Waiter): boolean {
+    const front = this.#frontOf(job.queue);
+    const last = front === this.#backlog ? front?.pending.at(-1) : undefined;
+    return last?.priority === job.priority && timeOf({ job }) > last.at && isDueBefore(job, last);
+  }
+
+  #frontOf(queue: string): Front | undefined {
+    return this.#survey.fronts[this.#terms.queues.indexOf(queue)];
   }
 
   /** The present, or the end of the plain jobs in view while they have a backlog, so that those take turns too. */
   #backOf(queue: string): number {
-    const { now, fronts } = this.#survey;
-    return Math.min(now, fronts[this.#terms.queues.indexOf(queue)]?.pending.at(-1)?.at ?? now) + 1;
+    const { now } = this.#survey;
+    return Math.min(now, this.#frontOf(queue)?.pending.at(-1)?.at ?? now) + 1;
   }
 
   #candidatesOf(waiters: readonly Waiter[], goesOn: boolean, hasNewcomers: boolean): Candidate[] {
-    const { now, fronts } = this.#survey;
     const { job, batch } = waiters[0]!;
-    const groups = pack(goesOn ? waiters.slice(0, -1) : waiters, now, this.#terms.runsAlone);
-    const isFrontFull =
-      fronts[this.#terms.queues.indexOf(job.queue)]?.limited.length === this.#terms.frontSize;
+    const groups = pack(goesOn ? waiters.slice(0, -1) : waiters, this.#survey.now, this.#terms.runsAlone);
+    const isFrontFull = this.#frontOf(job.queue)?.limited.length === this.#terms.frontSize;
     const candidates = groups.map((group, index): Candidate => {
       const isOpen = group.fillsUntil !== undefined;
       // Jobs that run alone may keep a first batch from filling, however much is read.
@@ -161,14 +166,14 @@ export class Lineup {
   }
 
   /** The queue is the lead's, since an ordered lane may span several. */
-  #place(candidate: Candidate, lead: Waiter, turn?: { at: number; round: number }): void {
+  #place(candidate: Candidate, lead: Waiter, turn?: { at: number; cycle: number }): void {
     const { id, queue } = lead.job;
     const position = { priority: candidate.first.job.priority, at: turn?.at ?? timeOf(lead), id };
-    this.#add(candidate, Math.max(0, this.#terms.queues.indexOf(queue)), position, turn?.round);
+    this.#add(candidate, Math.max(0, this.#terms.queues.indexOf(queue)), position, turn?.cycle);
   }
 
-  #add(holds: Place['holds'], queueIndex: number, { priority, at, id }: Position, round = OWN_ROUND): void {
-    this.places.push({ queueIndex, priority, at, id, round, holds });
+  #add(holds: Place['holds'], queueIndex: number, { priority, at, id }: Position, cycle = OWN_CYCLE): void {
+    this.places.push({ queueIndex, priority, at, id, cycle, holds });
   }
 }
 

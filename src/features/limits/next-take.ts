@@ -14,7 +14,7 @@ export class NextTake {
   frontSize = 0;
   /** See `Lineup.hasOvertakenTurns`. */
   turnsGoFirst = false;
-  /** Every idle worker wakes when a limit opens. One that last came in vain lets the others go first, by this long. */
+  /** Every idle worker wakes when a job falls due. One that last came to a limit in vain lets the others go first, by this long. */
   lateness = 0;
   readonly #hasFairJobs: boolean;
   /** The last take stopped at a limited job. */
@@ -44,7 +44,11 @@ export class NextTake {
   }
 
   /** `take` is there if the round had one: when it read the queues, and how many plain jobs it asked for. */
-  afterRound(admission: Admission, now: number, take: { readAt: number; plain: number } | undefined): void {
+  afterRound(
+    admission: Admission,
+    { now, jobs }: Exchanged,
+    take: { readAt: number; plain: number } | undefined,
+  ): void {
     const { admitted, moves, needsLongerFront, hasOvertakenTurns, hasMore, wakeAt } = admission;
     this.#offset = now + 1 - performance.now();
     this.#wakeAt = Math.min(wakeAt, take && this.#wakeAt <= take.readAt ? Infinity : this.#wakeAt);
@@ -54,7 +58,8 @@ export class NextTake {
     else if (this.#hasStopped) this.lateness = Math.random() * MOST_LATE;
     if (take.plain + admitted.length > 0) this.turnsGoFirst = hasOvertakenTurns && !this.turnsGoFirst;
     const longer = Math.min(4 * Math.max(this.frontSize, take.plain, admitted.length, 8), LONGEST_FRONT);
-    this.hasCandidates = hasMore || (needsLongerFront && longer > this.frontSize);
+    this.hasCandidates =
+      hasMore || (hasOvertakenTurns && jobs.length > 0) || (needsLongerFront && longer > this.frontSize);
     this.frontSize = needsLongerFront ? longer : 0;
   }
 }

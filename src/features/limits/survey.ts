@@ -1,12 +1,13 @@
 import type { Rule } from '../../job/limits.js';
-import type { Move, Subject } from '../../lifecycle/move.js';
+import { readMeta } from '../../job/meta-text.js';
+import { endsJob, type Move, type Subject } from '../../lifecycle/move.js';
 import type { Front, Head, Plan } from '../../store/contract.js';
 import type { JobHeader } from '../../store/jobs.js';
 import { groupBy } from '../../support/collections.js';
 import { handlerToken, runningHandlers } from '../control/cancelled-handlers.js';
 import { PERMIT_RECORDS, type Permits } from './permits.js';
 import { isRate, type Usage } from './usage.js';
-import { isDueBefore, leadsLane, lineOf, startsAlone, type Waiter } from './waiter.js';
+import { isDueBefore, leadsLane, lineOf, hasSinglePermit, type Waiter } from './waiter.js';
 
 /** A lane of batches is read for no more than about this many jobs in one round, unless one batch is larger. */
 const MOST_BATCHED = 2000;
@@ -69,7 +70,7 @@ export class Survey {
   *read(): Plan<void> {
     const { queues, frontSize, windows, checksAllPermits } = this.#scope;
     // Where keys run one job at a time, as is usual, this first call is the only one.
-    const sole = this.#leavers.filter(startsAlone);
+    const sole = this.#leavers.filter(hasSinglePermit);
     const freedLanes = new Set(sole.filter(leadsLane).map(({ lane }) => lane));
     const freed = [...freedLanes].map((name) => this.#head(name, 0, 'lane'));
     const fronts = queues.map((name) => ({ name, limit: frontSize }));
@@ -98,10 +99,14 @@ export class Survey {
     yield* this.#readPermits(known.concat(inLanes));
   }
 
-  /** Jobs that fell due after a whole front of plain ones cannot start in this round, so their lanes and limits are not read. */
-  #inReach({ limited, pending }: Front): Front {
-    const last = pending[this.#scope.frontSize - 1];
-    return { pending, limited: last ? limited.filter((job) => isDueBefore(job, last)) : limited };
+  /**
+   * Jobs that fell due after a whole front of plain ones cannot start in this round, so their lanes and limits are not
+   * read. Only a batch that is ahead can bring them along.
+   */
+  #inReach(front: Front): Front {
+    const last = front.pending[this.#scope.frontSize - 1];
+    const limited = last && front.limited.filter((job) => isDueBefore(job, last));
+    return !limited || limited.some((job) => readMeta(job).limits?.isBatched) ? front : { ...front, limited };
   }
 
   /** Frees the permits of jobs that no longer run, and reads the lines of those that wait for one. */
@@ -171,7 +176,7 @@ export class Survey {
     const toRead = new Map<string, Waiter>();
     for (const waiter of known) {
       const { lane } = waiter;
-      const isNeeded = !startsAlone(waiter) || waiter.isOrdered || inDoubt.has(lane);
+      const isNeeded = !hasSinglePermit(waiter) || waiter.isOrdered || inDoubt.has(lane);
       if (isNeeded && !toRead.has(lane) && !this.lanes.has(lane)) toRead.set(lane, waiter);
     }
     for (const { job, lane } of known)
@@ -191,7 +196,7 @@ export class Survey {
     let batchLanes = frontSize > slots && slots > 0 ? slots + 8 : slots;
     const sizeFor = (waiter: Waiter): number => {
       const { rules, fair, batch } = waiter;
-      if (startsAlone(waiter)) return 0;
+      if (hasSinglePermit(waiter)) return 0;
       const weight = fair ? fair.weight / byKey.get(fair.key)!.length : 1;
       let starts = Math.min(slots, Math.ceil(Math.max((slots * weight) / weights, weight)));
       for (const { max, cost = 1, isNarrow } of rules)
@@ -246,7 +251,5 @@ export class Survey {
 function freesPermit({ job, event, transition }: Move, { isOrdered, lane }: Waiter, rule?: Rule): boolean {
   if (job.state !== 'running' || event.type === 'cancelled' || event.type === 'handlerEnded') return false;
   if (event.type === 'givenBack' && event.waitsForHandler) return false;
-  return (
-    !isOrdered || (rule && rule.key !== lane) || transition.set === null || transition.ending !== undefined
-  );
+  return !isOrdered || (rule && rule.key !== lane) || endsJob(transition);
 }

@@ -1,6 +1,6 @@
 // Fair keys take turns by deficit round robin. Only a key's first job is in the workers' view. At its turn the key
 // may start as many jobs as its weight, and its next job then goes to the back of the queue. All turns of one
-// round share a place, so each key has one turn in each round, whichever workers serve it.
+// cycle share a place, so each key has one turn in each cycle, whichever workers serve it.
 import { dueAtOf, inQueue, turnOf, type Turn } from '../../job/limits.js';
 import type { JobHeader } from '../../store/jobs.js';
 import type { RecordChange, RecordRef } from '../../store/records.js';
@@ -14,15 +14,15 @@ const ROUNDING = 1e-9;
 const recordAt = (key: string): RecordRef => ({ group: GROUP, key });
 const backKey = ({ queue, priority }: JobHeader): string => inQueue(`back${priority}`, queue);
 
-/** How far a dispatch has got: the last round in which a job started, and whether it ran out of jobs that it had read. */
+/** How far a round has got: the last cycle in which a job started, and whether it ran out of jobs that it had read. */
 export interface Reached {
-  round: number;
+  cycle: number;
   isAtEnd: boolean;
 }
 
-/** When the starts of one fair lane come. Round 1 is the last that has been given a place, and later ones are new. */
+/** When the starts of one fair lane come. Cycle 1 is the last that has been given a place, and later ones are new. */
 export interface LaneTurns {
-  placeOf(start: number): { at: number; round: number };
+  placeOf(start: number): { at: number; cycle: number };
   /** For the job that is left first after so many starts. */
   turnFor(waiter: Waiter, starts: number, reached: Reached): Turn;
 }
@@ -61,7 +61,7 @@ export class Turns {
 
   /**
    * `holder` is the lane's job that has its turn. `siblings` has a job of each of the key's lanes that were read. A new
-   * round is placed no earlier than `from`.
+   * cycle is placed no earlier than `from`.
    */
   of(holder: Waiter, siblings: readonly Waiter[], from: number): LaneTurns {
     const { job, fair, lane } = holder;
@@ -73,18 +73,18 @@ export class Turns {
     const last = Number(this.#stored.get(key) ?? -Infinity);
     const back = Math.max(last + 1, at + 1, from);
     const first = at < last ? 0 : 1;
-    const roundOf = (start: number): number =>
+    const cycleOf = (start: number): number =>
       first + Math.max(0, Math.ceil((start + 1 - credit) / weight - ROUNDING));
-    const timeOfRound = (round: number): number => (round === first ? at : round === 1 ? last : back);
+    const timeOfCycle = (cycle: number): number => (cycle === first ? at : cycle === 1 ? last : back);
     return {
-      placeOf: (start) => ({ at: timeOfRound(roundOf(start)), round: roundOf(start) }),
+      placeOf: (start) => ({ at: timeOfCycle(cycleOf(start)), cycle: cycleOf(start) }),
       turnFor: (waiter, starts, reached) => {
-        // A light key earns its next start over several rounds, but only over those that have begun.
-        const round = Math.min(roundOf(starts), Math.max(reached.round + 1, first + Number(reached.isAtEnd)));
-        const place = round > Math.max(reached.round, 2) ? back + 1 : timeOfRound(round);
-        if (round > 1) this.#backs.set(key, Math.max(place, this.#backs.get(key) ?? place));
+        // A light key earns its next start over several cycles, but only over those that have begun.
+        const cycle = Math.min(cycleOf(starts), Math.max(reached.cycle + 1, first + Number(reached.isAtEnd)));
+        const place = cycle > Math.max(reached.cycle, 2) ? back + 1 : timeOfCycle(cycle);
+        if (cycle > 1) this.#backs.set(key, Math.max(place, this.#backs.get(key) ?? place));
         this.#lanes.get(fair!.key)?.set(lane, place);
-        const earned = (round - first) * weight;
+        const earned = (cycle - first) * weight;
         return { at: place, credit: credit + earned - starts, dueAt: dueAtOf(waiter.job, waiter) };
       },
     };

@@ -1,4 +1,4 @@
-import { currentRules, inQueue, turnOf, type JobLimits, type Rule } from '../../job/limits.js';
+import { currentRules, dueSince, inQueue, type JobLimits, type Rule } from '../../job/limits.js';
 import type { JobMeta } from '../../job/meta.js';
 import { readMeta } from '../../job/meta-text.js';
 import type { JobSpec } from '../../job/spec.js';
@@ -37,7 +37,7 @@ export function storedLimits({ id, lane, queue }: JobHeader, { limits, unique }:
 }
 
 /** Its start leaves no room for the next job of its lane. A fair key's next job still has to be given its turn. */
-export function startsAlone({ rules, fair, isBatched }: Waiter): boolean {
+export function hasSinglePermit({ rules, fair, isBatched }: Waiter): boolean {
   return !fair && !isBatched && rules.some(({ option, max }) => option === 'concurrency' && max === 1);
 }
 
@@ -46,7 +46,7 @@ export function startsAlone({ rules, fair, isBatched }: Waiter): boolean {
  * have no others waiting, so that read is spared for a job that never joined its lane.
  */
 export function leadsLane(waiter: Waiter): boolean {
-  return waiter.job.lane !== null || !startsAlone(waiter);
+  return waiter.job.lane !== null || !hasSinglePermit(waiter);
 }
 
 /** Each queue has its own line for a limit, so that a paused one holds up no other. */
@@ -54,13 +54,18 @@ export function lineOf({ key }: Rule, { queue }: JobHeader): string {
   return inQueue(key, queue);
 }
 
+/** The other parked jobs wait for their transaction, and the other waiting ones at a step. */
+export function isHeldBack(job: JobHeader): boolean {
+  return job.state === 'parked' ? !readMeta(job).held : job.state === 'waiting' && job.line !== null;
+}
+
 /** Whether it would come before that place, had it not been given a fair turn. */
 export function isDueBefore(job: JobHeader, place: Position): boolean {
-  const at = turnOf(job, readMeta(job).limits)?.dueAt ?? job.at;
+  const at = dueSince(job, readMeta(job).limits);
   return comparePositions({ priority: job.priority, at, id: job.id }, place, true) < 0;
 }
 
 /** Where it stands in its queue. One that sleeps until a limit opens has its place kept for it. */
-export function timeOf({ job }: Waiter): number {
+export function timeOf({ job }: Pick<Waiter, 'job'>): number {
   return job.state === 'waiting' ? job.dueAt : job.at;
 }

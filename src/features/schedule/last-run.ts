@@ -1,6 +1,6 @@
 import type { ScheduleOutcome } from '../../job/schedule/schedules.js';
 import type { Feature } from '../../lifecycle/batch.js';
-import type { Move } from '../../lifecycle/move.js';
+import { changesEnding, type Move } from '../../lifecycle/move.js';
 import type { RecordRef } from '../../store/records.js';
 import { groupBy } from '../../support/collections.js';
 
@@ -37,8 +37,8 @@ export const lastRuns: Feature = {
   },
 };
 
-function concernsSchedule({ meta, transition, event }: Move): boolean {
-  return meta.schedule !== undefined && (transition.ending !== undefined || event.type === 'retried');
+function concernsSchedule(move: Move): boolean {
+  return move.meta.schedule !== undefined && changesEnding(move);
 }
 
 function outcomeOf({ transition: { ending } }: Move): ScheduleOutcome | undefined {

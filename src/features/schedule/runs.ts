@@ -11,12 +11,6 @@ import { newId } from '../../support/ids.js';
 import { lastRunRecord } from './last-run.js';
 import { rowIdOf, type Definition } from './rows.js';
 
-/** The jobs that a process has without importing any. */
-export function jobsAtHand({ jobs, schedule }: Settings): Map<string, Job> {
-  const listed = [...schedule.map(({ job }) => job), ...(typeof jobs === 'function' ? [] : jobs)];
-  return new Map(listed.map((job) => [job.name, job]));
-}
-
 /**
  * The entry's job, with the options of today's code. Where that lacks the job or refuses the data, it is the
  * job as it was when the entry was set: workers then leave it for others, or fail it where it can be seen.

@@ -1,3 +1,4 @@
+import { jobsAtHand } from '../../config/jobs-at-hand.js';
 import type { Backend } from '../../enqueue/backend.js';
 import type { Job } from '../../job/job.js';
 import { configId } from '../../job/schedule/entry.js';
@@ -10,7 +11,7 @@ import { define, markPresent, saveConfigEntry, scheduleStore } from './changes.j
 import { ConfigEntries, tickingWorkers } from './config-entries.js';
 import { dueTick } from './due-tick.js';
 import { definitionOf, moveTimer, QUEUES, readEntries, type Definition } from './rows.js';
-import { jobOf, jobsAtHand, writeRuns, type Run } from './runs.js';
+import { jobOf, writeRuns, type Run } from './runs.js';
 
 /** How soon an entry that another process has set is noticed. */
 const LOOK_EVERY = 1000;

@@ -1,3 +1,4 @@
+import { jobsAtHand } from '../../config/jobs-at-hand.js';
 import type { Backend } from '../../enqueue/backend.js';
 import { isConfigId, scheduleEntry, scheduleId, type ScheduleEntry } from '../../job/schedule/entry.js';
 import type { ScheduleInfo, SchedulePage, Schedules } from '../../job/schedule/schedules.js';
@@ -9,7 +10,7 @@ import { show } from '../../support/text.js';
 import { define, removeEntry, saveConfigEntry, scheduleStore, setPaused } from './changes.js';
 import { describeSchedules, listSchedules, ownEntry } from './listing.js';
 import { definitionOf, readEntries, rowIdOf } from './rows.js';
-import { jobOf, jobsAtHand, writeRuns } from './runs.js';
+import { jobOf, writeRuns } from './runs.js';
 import { SharedSaves } from './shared-saves.js';
 
 export const readPage = read.object({ limit: read.wholeNumber(1, 10_000), after: scheduleId });

@@ -1,5 +1,6 @@
 import { isJob } from '../../job/job.js';
 import { readMeta } from '../../job/meta-text.js';
+import { onFailedName } from '../../job/on-failed.js';
 import { JOB_STATES, type JobState } from '../../job/queue.js';
 import { tag } from '../../job/tags.js';
 import type { JobHeader } from '../../store/jobs.js';
@@ -17,7 +18,7 @@ export interface Filter {
 const jobName: read.Reader<string> = (value, where) => {
   if (isJob(value)) return value.name;
   // The job that runs another's onFailed has a name that no definition may have.
-  if (typeof value === 'string' && value.endsWith(', onFailed')) return value;
+  if (typeof value === 'string' && value.endsWith(onFailedName(''))) return value;
   return read.name(value, where);
 };
 

@@ -1,4 +1,4 @@
-import { turnOf } from '../../job/limits.js';
+import { dueSince } from '../../job/limits.js';
 import { readMeta } from '../../job/meta-text.js';
 import { JOB_STATES, type JobState } from '../../job/queue.js';
 import type { Store } from '../../store/contract.js';
@@ -115,7 +115,7 @@ export async function oldestDue(store: Store, queue: string, now: number): Promi
   for (const state of ['pending', 'limited'] as const) {
     let job = await first(state);
     for (let looked = 0; job && looked < PRIORITIES_LOOKED_AT; looked++) {
-      oldest = Math.min(oldest, turnOf(job, readMeta(job).limits)?.dueAt ?? job.at);
+      oldest = Math.min(oldest, dueSince(job, readMeta(job).limits));
       job = await first(state, { priority: job.priority, at: NEVER, id: '~' });
     }
   }

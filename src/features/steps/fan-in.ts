@@ -1,7 +1,7 @@
 import { readMeta } from '../../job/meta-text.js';
 import type { Batch, Feature } from '../../lifecycle/batch.js';
 import { moveFor } from '../../lifecycle/machine.js';
-import { clockAt, type Ending, type Move } from '../../lifecycle/move.js';
+import { changesEnding, clockAt, type Ending, type Move } from '../../lifecycle/move.js';
 import type { Plan } from '../../store/contract.js';
 import type { JobHeader } from '../../store/jobs.js';
 import type { RecordChange } from '../../store/records.js';
@@ -34,8 +34,8 @@ export const fanIn: Feature = {
   },
 };
 
-function concernsParent({ meta, transition, event }: Move): boolean {
-  return meta.parent !== undefined && (transition.ending !== undefined || event.type === 'retried');
+function concernsParent(move: Move): boolean {
+  return move.meta.parent !== undefined && changesEnding(move);
 }
 
 function parentOf({ meta }: Move): string {

@@ -2,7 +2,7 @@ import { BACKUP_PACE, LONGEST_BACKUP_WAIT, type Watcher } from '../watcher.js';
 
 /** The list of listeners is read again once it is this old. */
 const LIST_LIFE = 5000;
-/** After news that was for all, so is all news for this long. A busy fleet would otherwise pass on each piece. */
+/** After news that was for all, so is all on the main channel for this long. A busy fleet would otherwise pass on each piece. */
 const ALL_LOOK_FOR = 50;
 
 /** Each of these tickets has a side channel, on which only the listener that it ranks first has to listen. */

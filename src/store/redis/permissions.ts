@@ -9,7 +9,10 @@ export const SCRIPT_COMMANDS = {
   ZREMRANGEBYRANK: 3, ZREVRANGEBYLEX: 3, ZSCORE: 2,
 };
 
-const LUA_TABLE = Object.entries(SCRIPT_COMMANDS).map(([command, count]) => `${command} = ${count}`);
+// The wait for a lock is the one command that is sent by itself.
+const LUA_TABLE = Object.entries({ ...SCRIPT_COMMANDS, BLPOP: 2 }).map(
+  ([command, count]) => `${command} = ${count}`,
+);
 
 /**
  * Sets `denied` to the commands that the user may not run, and `mayPublish`. Redis does not undo a

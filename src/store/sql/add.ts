@@ -10,7 +10,7 @@ import type { Dialect } from './dialect.js';
 import { findHolders, freeKeys, hasLetGo, type Holder } from './holders.js';
 import { insertable, insertion, insertJobs, sizeOfJob, type Clock } from './insert.js';
 import { expiryOf, HOLD_CODES, rankOf, STATE_CODES } from './job-rows.js';
-import { nameGroupOf } from './name-groups.js';
+import { nameGroupOf, withoutGroups } from './name-groups.js';
 import { indexTags, removeTags } from './search.js';
 import { removeEntries, saveEntries } from './side-indexes.js';
 import { NOTHING, raw, sql, textOf, type Program, type Sql } from './statement.js';
@@ -78,7 +78,8 @@ function* addRows(dialect: Dialect, jobs: readonly NewJob[], moves: Move[]): Pro
   }
   for (let lostRounds = 0; claims.size > 0;) {
     const firsts = [...claims.values()].map(([first]) => first!);
-    yield* insertJobs(dialect, firsts, clock);
+    // In the order of keys, each statement's ids would range over the whole list.
+    yield* insertJobs(withoutGroups(dialect), firsts, clock);
     // Those that were stored are found by id, since a locking read by key would lock gaps.
     const inserted = yield* findHolders(
       dialect,
@@ -114,7 +115,7 @@ export function* addAtOnce(dialect: Dialect, jobs: readonly NewJob[]): Program<b
       : sql`NOT EXISTS (SELECT 1 FROM ${jobsBy.key} WHERE key_name ${dialect.oneOf(keys)} AND key_name IS NOT NULL)`;
   const group = nameGroupOf(dialect, jobs);
   const statement = insertion(dialect, sorted, { now, turn }, { group, onConflict, onlyIf });
-  // On a server there is no transaction around this.
+  // A server has no transaction around this, so there the two are one statement.
   if (group && !locks) yield group.insert;
   const [stored] = yield* finalStatement(
     group && locks ? sql`WITH grouped AS (${group.insert}) ${statement}` : statement,

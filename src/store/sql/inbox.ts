@@ -52,6 +52,7 @@ export function* takeInbox(dialect: Dialect, queue: string): Program<void> {
       meta: JSON.stringify(row),
     };
   });
+  // These tables may be an outbox, which nobody sweeps.
   yield* add(withoutGroups(dialect), jobs);
   // One by one: for a list MySQL scans a small table, and so waits for rows that are not committed.
   yield* all(ids.map((id) => sql`DELETE FROM ${table} WHERE id = ${id}`));

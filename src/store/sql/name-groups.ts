@@ -11,6 +11,7 @@ import { join, raw, sql, textOf, type Program, type Sql } from './statement.js';
 const SMALLEST_GROUP = 16;
 const JOBS_IN_A_RANGE = 100;
 const RANGES_SWEPT = 250;
+const SWEPT_TO = 'names_swept_to';
 
 export interface NameGroup {
   /** What its jobs have in the column `name_group`. */
@@ -29,7 +30,6 @@ export interface Range {
 
 const keyOf = (name: string, place: string): string => `${name}\n${place}`;
 
-/** For adding to tables that may be an outbox, which nobody sweeps. */
 export function withoutGroups(dialect: Dialect): Dialect {
   return { ...dialect, nameGroups: undefined };
 }
@@ -76,13 +76,19 @@ export function* readRanges(dialect: Dialect, name: string, after: string, limit
   });
 }
 
-/** Goes round the table, a part at each sweep, and hurries while it finds much. The next sweep goes on `after`. */
-export function* sweepRanges(dialect: Dialect, after: string): Program<{ after: string; hasMore: boolean }> {
-  if (!dialect.nameGroups) return { after, hasMore: false };
-  const rows = yield sql`SELECT name, ${hasJobs(dialect)} AS has_jobs FROM ${dialect.nameGroups}
+/** Goes round the table, a part at each sweep by any process. True if it finds much, or starts again. */
+export function* sweepRanges(dialect: Dialect): Program<boolean> {
+  const { nameGroups, meta } = dialect;
+  if (!nameGroups) return false;
+  const [place] = yield sql`SELECT value FROM ${meta} WHERE name = ${SWEPT_TO}`;
+  const after = textOf(place?.[0] ?? '');
+  const rows = yield sql`SELECT name, ${hasJobs(dialect)} AS has_jobs FROM ${nameGroups}
     WHERE name > ${after} ORDER BY name ${dialect.limit(RANGES_SWEPT)}`;
   const spent = rows.filter((row) => row[1] === null).map(([name]) => textOf(name));
   yield* deleteRows(dialect, 'name_groups', spent);
-  if (rows.length < RANGES_SWEPT) return { after: '', hasMore: after !== '' && spent.length > 0 };
-  return { after: textOf(rows.at(-1)![0]), hasMore: 4 * spent.length >= rows.length };
+  const next = rows.length < RANGES_SWEPT ? '' : textOf(rows.at(-1)![0]);
+  if (next === after) return false;
+  yield sql`INSERT INTO ${meta} (name, value) VALUES (${SWEPT_TO}, ${next})
+    ON CONFLICT (name) DO UPDATE SET value = excluded.value`;
+  return next === '' || 4 * spent.length >= rows.length;
 }

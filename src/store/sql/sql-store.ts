@@ -15,13 +15,12 @@ import { exchange, isOnlyFinishing } from './exchange.js';
 import { migrate, migrationSql, readFormat } from './format.js';
 import { hasInboxRows, takeInbox } from './inbox.js';
 import { counts, endOfSlice, list, queues } from './inspect.js';
-import { sweepRanges } from './name-groups.js';
 import { read } from './read.js';
 import { renew } from './renew.js';
 import { search } from './search.js';
 import type { Program } from './statement.js';
 import { sweep } from './sweep.js';
-import { oneByOne, together } from './together.js';
+import { oneByOne } from './together.js';
 import { exchangeWithin } from './within.js';
 
 /** Pauses before trying again to renew jobs that were locked. */
@@ -50,7 +49,6 @@ export class SqlStore implements Store {
   readonly #watchers = new Watchers();
   readonly #bySchema = new Map<string, Dialect>();
   #prefix = 'drayq';
-  #rangesSweptTo = '';
   #dialect: Dialect;
   #openEngine: Engine | undefined;
 
@@ -172,11 +170,7 @@ export class SqlStore implements Store {
   }
 
   async sweep(): Promise<boolean> {
-    const [{ hasMore }, ranges] = await this.#run('write', (dialect) =>
-      together(sweep(dialect), sweepRanges(dialect, this.#rangesSweptTo)),
-    );
-    this.#rangesSweptTo = ranges.after;
-    return hasMore || ranges.hasMore;
+    return (await this.#run('write', sweep)).hasMore;
   }
 
   watch(queues: readonly string[], wake: () => void, worker?: string): () => void {

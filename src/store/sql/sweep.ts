@@ -2,6 +2,7 @@ import { deleteJobs } from './changes.js';
 import type { Dialect } from './dialect.js';
 import { queues } from './inspect.js';
 import { HAS_ENTRIES, reached, STATE } from './job-rows.js';
+import { sweepRanges } from './name-groups.js';
 import { deleteRecords } from './records.js';
 import { sweepEntries } from './side-indexes.js';
 import { NOTHING, sql, textOf, textOrNull, type Program } from './statement.js';
@@ -37,5 +38,6 @@ export function* sweep(dialect: Dialect): Program<{ hasMore: boolean }> {
     records.map(([name]) => textOf(name)),
   );
   const entries = yield* sweepEntries(dialect, BATCH);
-  return { hasMore: room === 0 || records.length === BATCH || entries === BATCH };
+  const hasMoreRanges = yield* sweepRanges(dialect);
+  return { hasMore: hasMoreRanges || room === 0 || records.length === BATCH || entries === BATCH };
 }

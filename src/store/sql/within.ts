@@ -40,6 +40,7 @@ export function* exchangeWithin(dialect: Dialect, request: SqlExchange): Program
       (oneOf) => sql`UPDATE ${dialect.jobsBy.id} SET token = token + 1 WHERE id ${oneOf}`,
     );
   }
+  // These tables may be an outbox, which nobody sweeps.
   const duplicates = yield* add(withoutGroups(dialect), request.add ?? []);
   if (wanted && wanted.by !== 'queue') {
     const { jobs: found, now, next } = yield* search(dialect, wanted);

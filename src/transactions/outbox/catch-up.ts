@@ -1,7 +1,7 @@
 // What a transaction has committed counts from then on, whether or not a worker has moved it yet.
 // So a call whose result depends on it moves the outbox itself.
+import { jobsAtHand } from '../../config/jobs-at-hand.js';
 import type { Backend } from '../../enqueue/backend.js';
-import { jobsAtHand } from '../../features/schedule/runs.js';
 import { Inbox } from './inbox.js';
 import { Relay } from './relay.js';
 import { sourcesOf } from './rows.js';

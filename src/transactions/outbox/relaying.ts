@@ -47,13 +47,12 @@ export class Relaying {
     this.#onMoved = onMoved;
   }
 
-  start(sleep: number): Repeating {
+  start(sleep: number): Pick<Repeating, 'stop'> {
     const pauses = { moved: 0, overtaken: Math.min(OVERTAKEN_PAUSE, sleep), empty: sleep };
     const loop = repeat(async () => pauses[await this.#moveBatch()], this.#report);
     // On SQLite every job of the store would wake it.
     const unwatch = this.#isStore ? undefined : this.#outbox.watch?.([OUTBOX_QUEUE], loop.wake);
     return {
-      wake: loop.wake,
       stop() {
         unwatch?.();
         return loop.stop();

@@ -23,7 +23,7 @@ export class Maintenance {
   readonly #runtime: Runtime;
   readonly #workers: () => readonly Worker[];
   readonly #startedAt: number;
-  readonly #loops: Repeating[] = [];
+  readonly #loops: Pick<Repeating, 'stop'>[] = [];
   readonly #announced = new Set<string>();
   readonly #relays: Relaying[];
   #lastFirstRound = Promise.resolve();

@@ -1,4 +1,4 @@
-import { applyToHeld } from '../../features/writer.js';
+import { applyToLeased } from '../../features/writer.js';
 import type { Failure } from '../../job/errors.js';
 import type { Store } from '../../store/contract.js';
 
@@ -16,6 +16,6 @@ export async function recoverJobs(
 ): Promise<number> {
   if (!store.capabilities.includes('inspect')) return (await store.renew({ worker, lease: 0 })).length;
   const held = await store.renew({ worker, lease: LEASE });
-  await applyToHeld(store, worker, held, (id) => ({ type: 'workerDied', failure: why(id) }));
+  await applyToLeased(store, worker, held, (id) => ({ type: 'workerDied', failure: why(id) }));
   return held.length;
 }

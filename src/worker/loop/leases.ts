@@ -1,5 +1,5 @@
 import { cancelledUnder } from '../../features/control/cancelled-handlers.js';
-import { applyEvents, applyToHeld } from '../../features/writer.js';
+import { applyEvents, applyToLeased } from '../../features/writer.js';
 import { runPlan } from '../../lifecycle/plans.js';
 import type { Store } from '../../store/contract.js';
 import type { JobRef } from '../../store/jobs.js';
@@ -108,7 +108,7 @@ export class Leases {
       this.#held.runs.flatMap(({ job, tokens }) => tokens.map((token) => job.id + token)),
     );
     const isUnknown = ({ id, token }: JobRef): boolean => !known.has(id + token);
-    await applyToHeld(store, worker, held.filter(isUnknown), () => GIVEN_BACK);
+    await applyToLeased(store, worker, held.filter(isUnknown), () => GIVEN_BACK);
     if (!store.capabilities.includes('records')) return;
     // Such a job may have been cancelled meanwhile, and its retry would wait for a handler that never ran.
     const cancelled = await runPlan(store, cancelledUnder(worker));

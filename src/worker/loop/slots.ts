@@ -1,4 +1,4 @@
-import { turnOf } from '../../job/limits.js';
+import { dueSince } from '../../job/limits.js';
 import { isSnooze } from '../../job/snooze.js';
 import type { JobEvent } from '../../lifecycle/events.js';
 import { moveFor } from '../../lifecycle/machine.js';
@@ -174,7 +174,7 @@ export class Slots implements AttemptHost {
     const { job } = run;
     run.startedAt = this.#clock.start();
     this.ran++;
-    const dueAt = Math.max(turnOf(job, run.meta.limits)?.dueAt ?? job.at, job.createdAt);
+    const dueAt = Math.max(dueSince(job, run.meta.limits), job.createdAt);
     tallyOf(job, run.route, runtime).wait.note(Math.max(0, run.startedAt - dueAt));
     if (runtime.backend.settings.events.started)
       runtime.emit('started', run, () => aboutJob(run, run.job.data));

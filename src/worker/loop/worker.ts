@@ -81,7 +81,7 @@ export class Worker {
     this.#pending = new PendingWrites(runtime, (run) => this.#leases.release(run));
     this.#dispatcher = new Dispatcher({
       jobs: runtime.jobs,
-      isAlone: options.catchUp !== undefined,
+      stopsWhenEmpty: options.catchUp !== undefined,
       runsAlone: ({ job, meta }) => mayBeLastTry(job, meta, this.#routes(job.queue, job.name)),
     });
     this.#writer = writerFor(runtime.store, this.#dispatcher);
@@ -127,8 +127,10 @@ export class Worker {
     if (now < this.#pausedUntil) return this.#pausedUntil - now;
     // First, or after a stall this worker would take its own jobs for abandoned.
     if (leases.renewalDueIn <= 0)
-      return leases.isInDoubt && this.#batches.inFlight > 0 ? Infinity : this.#alone(() => leases.renew());
-    if (control.isOutdated) return this.#alone(() => this.#readControl());
+      return leases.isInDoubt && this.#batches.inFlight > 0
+        ? Infinity
+        : this.#exclusively(() => leases.renew());
+    if (control.isOutdated) return this.#exclusively(() => this.#readControl());
     if (this.#options.shouldRetire?.(this)) this.retire();
     if (this.slots.isolation.isOn && this.#pending.size + this.#batches.inFlight === 0)
       this.slots.isolation.advance();
@@ -154,7 +156,7 @@ export class Worker {
   #lookAround(now: number): number {
     const hasNews = this.#lookAt <= now && this.#control.open.length > 0 && !this.isStopping;
     if (!hasNews || !this.#dispatcher.hasLimits || this.#batches.inFlight > 0)
-      return this.#alone(() => this.#readControl());
+      return this.#exclusively(() => this.#readControl());
     this.#dispatcher.nextTake.hasCandidates = true;
     void this.#send(this.#pending.nextBatch(now), 0, now, true);
     return Infinity;
@@ -235,7 +237,7 @@ export class Worker {
     });
   }
 
-  #alone(call: () => Promise<void>): number {
+  #exclusively(call: () => Promise<void>): number {
     this.#isBusy = true;
     void call()
       .then(this.#succeed, this.#fail)
@@ -271,7 +273,7 @@ export class Worker {
     if (isDrained && this.#takenAtCatchUp === this.taken) return this.#stop();
     this.#lookAt = 0;
     if (!isDrained) return 0;
-    return this.#alone(async () => {
+    return this.#exclusively(async () => {
       await catchUp();
       this.#takenAtCatchUp = this.taken;
     });

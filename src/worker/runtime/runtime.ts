@@ -1,11 +1,11 @@
 import type { StoreQueue } from '../../client/queue.js';
 import { policyFor } from '../../config/groups.js';
+import { jobsAtHand } from '../../config/jobs-at-hand.js';
 import { loadError } from '../../config/load-error.js';
 import { loadJobs } from '../../config/load-jobs.js';
 import type { Backend } from '../../enqueue/backend.js';
 import { UNFINISHED_MOVE, unfinishedMove } from '../../features/control/unfinished-move.js';
 import { Statistics, type PackedTally } from '../../features/monitoring/statistics.js';
-import { jobsAtHand } from '../../features/schedule/runs.js';
 import { Scheduler } from '../../features/schedule/scheduler.js';
 import { withCarried } from '../../job/carry.js';
 import type { Services } from '../../job/context.js';

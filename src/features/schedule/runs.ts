@@ -1,5 +1,4 @@
 // Pushing an entry's job, at a tick or by hand.
-import type { Settings } from '../../config/settings.js';
 import type { Backend } from '../../enqueue/backend.js';
 import { prepare } from '../../enqueue/prepare.js';
 import { parseData } from '../../job/data.js';

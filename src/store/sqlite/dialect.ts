@@ -44,7 +44,6 @@ export function sqliteDialect(prefix: string): Dialect {
     now: raw(NOW),
     turn: raw(`(SELECT CAST(value AS INTEGER) FROM ${prefix}_meta WHERE name = 'turn')`),
     advanceTurn: raw(`UPDATE ${prefix}_meta SET value = max(value + 1, ${NOW} * 1000) WHERE name = 'turn'`),
-    onTake: raw(', room = NULL'),
     typed: (value) => sql`${value}`,
     input(columns) {
       const rowCount = columns[0]!.values.length;

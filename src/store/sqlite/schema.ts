@@ -4,9 +4,6 @@ import { RENAMED_COLUMNS, upgradeRows } from '../sql/upgrade.js';
 /** SQLite asks the operating system, so a process that fakes its own time changes no job's. */
 export const NOW = `CAST(round(unixepoch('subsec') * 1000) AS INTEGER)`;
 
-/** A take empties a column of so many bytes, for a worker's name and two times. A row that grew would split its page. */
-const ROOM = 34;
-
 /** The tables as format 1 has them. */
 export function createTables(prefix: string): string[] {
   return [
@@ -51,7 +48,6 @@ export function upgradeTables(prefix: string): string[] {
     'taken_at INTEGER',
     'tags TEXT',
     'name_group INTEGER',
-    `room BLOB DEFAULT x'${'00'.repeat(ROOM)}'`,
   ];
   return [
     `DROP INDEX IF EXISTS ${jobs}_lane`,

@@ -33,7 +33,7 @@ const command = new Command('bench')
   .option('--profile', "write and summarize a CPU profile of drayq's timed part; saves no figures", false)
   .option('--smoke', 'check with tiny counts that the benchmark runs; saves no figures', false)
   .option('--report', 'measure nothing, and print the saved figures')
-  .option('--write', 'rewrite the figures of the README, the manual and figures.md from the saved ones')
+  .option('--write', 'rewrite the figures of the README, the manual and the pages here from the saved ones')
   .parse();
 const options = command.opts();
 const { smoke, profile } = options;

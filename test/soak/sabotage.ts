@@ -122,7 +122,7 @@ export const SABOTAGES: Record<string, { check: Check; edits: [string, string][]
     check: 'transactions',
     edits: [
       [
-        'yield* add(dialect, jobs);',
+        'yield* add(withoutGroups(dialect), jobs);',
         'yield* add(dialect, jobs.flatMap((job) => [job, { ...job, id: job.id + "x" }]));',
       ],
     ],

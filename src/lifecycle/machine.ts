@@ -345,8 +345,9 @@ function revive({ job, meta }: Subject, _event: unknown, clock: Clock): Transiti
   };
 }
 
+/** Only a start shows that a cancelled handler has ended. A try that was lost with its worker may have had none. */
 function withStart({ meta, start }: Subject): JobMeta {
-  return start ? withHistory(meta, { lastStart: start }) : meta;
+  return start ? withHistory(meta, { lastStart: start, mayStillRun: undefined }) : meta;
 }
 
 function withFailure(meta: JobMeta, failed: FailedTry): JobMeta {
@@ -364,7 +365,7 @@ function dueIn(delay: number, clock: Clock, exactly: number | null = null): Patc
 function afterTry({ job, meta }: Subject, set: Patch, steps = meta.steps && {}): Transition {
   const firstDueAt = meta.history?.firstDueAt ?? (set.dueAt === undefined ? undefined : job.dueAt);
   const unique = meta.unique && { ...meta.unique, hasStarted: true as const };
-  const history = { firstDueAt, lostTry: undefined, unreadableSince: undefined, mayStillRun: undefined };
+  const history = { firstDueAt, lostTry: undefined, unreadableSince: undefined };
   return { set: { ...set, expiresAt: null, meta: withHistory({ ...meta, unique, steps }, history) } };
 }
 

@@ -8,6 +8,7 @@ export class StoreClock {
   readonly elapsed: () => number;
   #leastOffset = -Infinity;
   #mostOffset = Infinity;
+  #latest = -Infinity;
 
   constructor(elapsed: () => number) {
     this.elapsed = elapsed;
@@ -17,6 +18,8 @@ export class StoreClock {
   sync(storeTime: number, sentAt: number): void {
     const least = storeTime - this.elapsed();
     const most = storeTime - sentAt;
+    // The store's clock may have been set back.
+    this.#latest = Math.min(this.#latest, Math.ceil(storeTime + most - least));
     // A slow answer says little, so it only replaces bounds that it contradicts.
     const agrees = least <= this.#mostOffset && most + 1 >= this.#leastOffset && this.#mostOffset < most - 50;
     if (agrees) return;
@@ -24,9 +27,9 @@ export class StoreClock {
     this.#mostOffset = most;
   }
 
-  /** Never ahead of the store. */
+  /** Never ahead of the store. A slower answer does not set it back, since jobs are listed by these times. */
   now(): number {
-    return Math.floor(this.elapsed() + this.#leastOffset);
+    return (this.#latest = Math.max(this.#latest, Math.floor(this.elapsed() + this.#leastOffset)));
   }
 
   /** Never sooner than `delay` from now. */

@@ -15,6 +15,8 @@ export interface Feature {
   written?(batch: Batch, exchanged: Exchanged): void;
   /** Called in its place if no answer came, so the batch may or may not have applied. */
   unanswered?(batch: Batch): void;
+  /** A record that has this value if the job was taken from the move's worker, which shows even once the job is gone. */
+  traceOfLoss?: (move: Move) => RecordChange;
 }
 
 /** Moves that apply together, with further effects of theirs. */

@@ -1,6 +1,7 @@
 import { readMeta, writeMeta } from '../job/meta-text.js';
 import type { Exchange, Exchanged, Plan, Store, Take } from '../store/contract.js';
 import type { JobHeader } from '../store/jobs.js';
+import type { RecordChange } from '../store/records.js';
 import { StoreUnavailableError } from '../support/errors.js';
 import { Batch, type Feature } from './batch.js';
 import type { JobEvent } from './events.js';
@@ -136,22 +137,30 @@ export class Writer {
    */
   async #settleRefused(refused: readonly Move[]): Promise<void> {
     if (refused.length === 0) return;
-    // A step that adds children keeps the token, so only its record shows whether it has been written.
-    const firstRecords = refused.map(
-      ({ isInDoubt, transition }) => isInDoubt && transition.add && transition.records?.[0],
-    );
+    const witnesses = refused.map((move) => (move.isInDoubt ? this.#witnessesOf(move) : []));
     const { headers, records } = await this.#store.read({
       headers: refused.map(({ job }) => job.id),
-      records: firstRecords.flatMap((record) => record || []),
+      records: witnesses.flat().map(({ record }) => record),
     });
     for (const [index, move] of refused.entries()) {
-      const [current, record] = [headers[index]!, firstRecords[index]];
+      const current = headers[index]!;
       const { set } = move.transition;
-      if (record && records.shift() === record.value) move.status = 'applied';
-      else if (current?.token === move.job.token || set === undefined) continue;
-      else if (move.isInDoubt && (set ? set.meta && current?.meta === writeMeta(set.meta) : !current))
-        move.status = 'applied';
+      const [witness] = witnesses[index]!.filter(({ record }) => records.shift() === record.value);
+      if (!witness?.hasApplied && (current?.token === move.job.token || set === undefined)) continue;
+      const looksApplied =
+        move.isInDoubt && (set ? set.meta && current?.meta === writeMeta(set.meta) : !current);
+      if (witness?.hasApplied ?? looksApplied) move.status = 'applied';
       else Object.assign(move, { status: 'stale', current });
     }
+  }
+
+  /** Records that show what became of a move where its job's row cannot: a step keeps the token, and others delete jobs too. */
+  #witnessesOf(move: Move): { record: RecordChange; hasApplied: boolean }[] {
+    const { set, add, records } = move.transition;
+    if (add && records?.[0]) return [{ record: records[0], hasApplied: true }];
+    if (set !== null || !this.#store.capabilities.includes('records')) return [];
+    return this.#features.flatMap(({ traceOfLoss }) =>
+      traceOfLoss ? { record: traceOfLoss(move), hasApplied: false } : [],
+    );
   }
 }

@@ -1,4 +1,4 @@
-import { defineJob, PermanentError } from 'drayq';
+import { defineJob, PermanentError, StoreUnavailableError } from 'drayq';
 import { MemoryStore } from 'drayq/store';
 import { createTestQueue } from 'drayq/testing';
 import { describe, expect, test } from 'vitest';
@@ -130,6 +130,24 @@ describe.each(storeKinds)('cancelling on %s', (kind) => {
     await queue.retry(id);
     await drain();
     expect([await stateOf(id), await stateOf(childId)]).toEqual(['waiting', 'pending']);
+  });
+
+  test('a job that is purged while the reply to its completion is lost counts as cancelled', async () => {
+    const ends: string[] = [];
+    const job = defineJob({ name: 'purged', handle() {} });
+    const events = { completed: () => ends.push('completed'), cancelled: () => ends.push('cancelled') };
+    const { queue, another, store, work } = await openQueue(kind, { jobs: [job], events });
+    const id = await queue.push(job);
+    const exchange = store.exchange.bind(store);
+    store.exchange = async (given) => {
+      if (!given.writes.some(({ jobs }) => jobs?.[0]?.set === null)) return exchange(given);
+      store.exchange = exchange;
+      await queue.purge(id);
+      await exchange(given);
+      throw new StoreUnavailableError('The reply was lost.');
+    };
+    work(1, another({ store }));
+    await expect.poll(() => ends).toEqual(['cancelled']);
   });
 
   test('a job that was cancelled during its delay is retried for its own time', async () => {

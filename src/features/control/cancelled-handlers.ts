@@ -53,6 +53,8 @@ export const cancelledHandlers: Feature = {
     for (const move of batch.moves.filter(outlivesHandler))
       batch.attach(move, { ...handlerRecord(move.job.id), value: null });
   },
+
+  traceOfLoss: ({ job }) => ({ ...handlerRecord(job.id), value: handlerOf(job) }),
 };
 
 function* noteHandlers(batch: Batch, cancels: readonly Move[]): Plan<void> {

@@ -76,15 +76,15 @@ describe.each(storeKinds)('combined limits on %s', (kind) => {
       const noisy = await queue.pushMany(job, calls(300, { tenant: 'noisy' }));
       work(10);
       await expect.poll(() => started).toEqual(['noisy', 'noisy']);
+      // Asked now, since all three limits hold it back once the others run.
+      await expect
+        .poll(async () => (await queue.find(noisy[2]))?.waitingOn)
+        .toMatchObject({ kind: 'rate-limit', limit: { max: 2 } });
       await queue.pushMany(
         job,
         ['a', 'a', 'b', 'b'].map((tenant) => ({ tenant })),
       );
       await expect.poll(() => started.toSorted()).toEqual(['a', 'a', 'b', 'b', 'noisy', 'noisy']);
-      expect((await queue.find(noisy[2]))?.waitingOn).toMatchObject({
-        kind: 'rate-limit',
-        limit: { max: 2 },
-      });
     },
   );
 

@@ -1,6 +1,6 @@
 // A worker's round as a function: one round trip, and plans that are kept even behind PgBouncer.
 import { NEVER } from '../jobs.js';
-import { IN_ORDER, JOB, STATE_CODES } from '../sql/job-rows.js';
+import { FIELDS, IN_ORDER, JOB, STATE_CODES } from '../sql/job-rows.js';
 import { MAX_PROMOTED, PROMOTION } from '../sql/look.js';
 import { raw } from '../sql/statement.js';
 import { ADMISSION, holding, releasing } from '../sql/take.js';
@@ -23,8 +23,8 @@ export const NOTE_MOVE = raw(', moved_in = DEFAULT');
  * A queue's bookmark has the earliest time of its delayed and waiting jobs, the earliest end of an admitted job's
  * lease, and the place of its first limited job if it has one. Each may be earlier than the truth, and never later.
  *
- * `calm_queues` has a line for each queue up to the cursor's. Their bookmarks are of one snapshot, and show no limited
- * job and nothing due before `calm_until`. One statement then finds out whether the take can go on from the cursor.
+ * `calm_queues` has a line for each queue up to the cursor's. Their bookmarks saw every transaction before `calm_since`,
+ * and show no limited job and nothing due before `calm_until`. If nothing has moved since, one statement takes from the cursor.
  */
 export function createTake({ jobs, records, tags, take }: Names): string {
   const inState = (state: number | string): string =>
@@ -55,24 +55,22 @@ export function createTake({ jobs, records, tags, take }: Names): string {
   const deletingUnlocked = deleting(
     `ctid = ANY (ARRAY(SELECT ctid FROM ${jobs} WHERE ${isListed} FOR UPDATE SKIP LOCKED))`,
   );
-  const holdingPlaces = (more = ''): string => `RETURN QUERY WITH held AS (
-      UPDATE ${jobs} SET ${holding(raw('taker'), raw('clock'), raw('clock + lease')).text}, ${releasing(raw('clock')).text}${more}
-      WHERE ctid = ANY (places)
-    ) SELECT ${JOB.text} FROM ${jobs} WHERE ctid = ANY (places);
+  const taking = `UPDATE ${jobs} SET ${holding(raw('taker'), raw('clock'), raw('clock + lease')).text}, ${releasing(raw('clock')).text}`;
+  const holdingPlaces = (more = ''): string =>
+    `RETURN QUERY WITH held AS (${taking}${more} WHERE ctid = ANY (places))
+    SELECT ${JOB.text} FROM ${jobs} WHERE ctid = ANY (places);
     has_taken := has_taken OR FOUND`;
-  const movedInCalm = `SELECT FROM ${jobs} WHERE ${MOVED_WITHIN.queue} = calm_queue`;
   // The offsets keep the planner from reading a whole index to answer for all queues at once.
   const isCalm = `NOT EXISTS (SELECT FROM unnest(string_to_array(calm_queues, chr(10))) AS calm_queue WHERE EXISTS (
         SELECT FROM ${jobs} WHERE queue = calm_queue AND state = ${pending} AND lease_ends_at <= clock
         AND sort_rank < CASE WHEN calm_queue = cursor_queue THEN cursor_rank ELSE ${-BEFORE_ALL_RANKS} END OFFSET 0
-      ) OR EXISTS (${movedInCalm} AND moved_in >= calm_since OFFSET 0)
-      OR (calm_open <> '{}' AND EXISTS (${movedByAny(movedInCalm, 'calm_open')} OFFSET 0)))`;
+      ) OR EXISTS (SELECT FROM ${jobs} WHERE ${MOVED_WITHIN.queue} = calm_queue AND moved_in >= calm_since OFFSET 0))`;
   const settings = Object.entries({ ...PLANNER_SETTINGS, plan_cache_mode: 'force_generic_plan' });
   return `CREATE OR REPLACE FUNCTION ${take}(
   queues json, bookmarks text, wanted bigint, admitted text, finished text = NULL, taker text = NULL,
   lease bigint = NULL, guard_name text = NULL, guard_value text = NULL,
   cursor_queue text = NULL, cursor_rank integer = NULL, cursor_at bigint = NULL, cursor_id text = NULL,
-  front_bookmarks text = NULL, calm_queues text = NULL, calm_since xid8 = NULL, calm_open xid8[] = NULL, calm_until bigint = NULL
+  front_bookmarks text = NULL, calm_queues text = NULL, calm_since xid8 = NULL, calm_until bigint = NULL
 ) RETURNS TABLE (fields text, job_meta text, job_data text) LANGUAGE plpgsql
 ${settings.map(([name, value]) => `SET ${name} = ${value}`).join(' ')}
 AS $$
@@ -91,6 +89,7 @@ DECLARE
   has_taken boolean := false;
   stopped_by text;
   this_queue text;
+  taken bigint;
   had_written boolean := pg_current_xact_id_if_assigned() IS NOT NULL;
   has_promoted boolean := false;
   bookmark text[];
@@ -143,14 +142,14 @@ BEGIN
 
   IF clock < calm_until THEN
     this_queue := cursor_queue;
-    places := ARRAY(
-      SELECT ctid ${takeable} AND (sort_rank, at, id) >= (cursor_rank, cursor_at, cursor_id) AND ${guardHolds} AND ${isCalm}
-      ${IN_ORDER.text} LIMIT wanted FOR UPDATE SKIP LOCKED
-    );
-    IF cardinality(places) > 0 THEN
-      ${holdingPlaces()};
-      wanted := wanted - cardinality(places);
-    END IF;
+    -- A job that was changed during this statement is locked but not updated. The loop below takes it.
+    RETURN QUERY ${taking} FROM (
+      SELECT ctid AS place, ${FIELDS.text} ${takeable} AND (sort_rank, at, id) >= (cursor_rank, cursor_at, cursor_id)
+      AND ${guardHolds} AND ${isCalm} ${IN_ORDER.text} LIMIT wanted FOR UPDATE SKIP LOCKED
+    ) AS claimed WHERE ctid = place RETURNING claimed.fields, meta, data;
+    GET DIAGNOSTICS taken = ROW_COUNT;
+    wanted := wanted - taken;
+    has_taken := FOUND;
   END IF;
 
   FOR queue_index IN 0 .. json_array_length(queues) - 1 LOOP

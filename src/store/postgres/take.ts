@@ -9,6 +9,9 @@ import { finalStatement } from '../sql/together.js';
 import type { Bookmark, Bookmarks } from './bookmarks.js';
 import type { Names } from './schema.js';
 
+/** A transaction that has been open for longer may keep many dead index entries, which a calm take would walk past. */
+const MOST_TRANSACTIONS_BEHIND = 100;
+
 /** The function's last row. */
 interface Summary {
   now: number;
@@ -73,14 +76,16 @@ function calmUpTo(
   bookmarks: readonly (Bookmark | undefined)[],
 ): Sql | null {
   let until = NEVER;
-  const [since, open] = bookmarks[0]?.text.split(' ', 2) ?? [];
+  let [unseenFrom, newest] = [Infinity, 0];
   for (let index = 0; index <= last; index++) {
-    const [ownSince, ownOpen, timedAt, lapseAt, limitedRank] = bookmarks[index]?.text.split(' ') ?? [];
-    if (ownSince === undefined || ownSince !== since || ownOpen !== open || limitedRank !== undefined)
-      return null;
+    const [since, open, timedAt, lapseAt, limitedRank] = bookmarks[index]?.text.split(' ') ?? [];
+    if (since === undefined || limitedRank !== undefined) return null;
     until = Math.min(until, Number(timedAt), Number(lapseAt));
+    newest = Math.max(newest, Number(since));
+    unseenFrom = Math.min(unseenFrom, Number(since), ...(JSON.parse(`[${open!.slice(1, -1)}]`) as number[]));
   }
-  return sql`, ${queues.slice(0, last + 1).join('\n')}, ${since!}, ${open!}, ${until}`;
+  if (newest - unseenFrom > MOST_TRANSACTIONS_BEHIND) return null;
+  return sql`, ${queues.slice(0, last + 1).join('\n')}, ${unseenFrom}, ${until}`;
 }
 
 function listOf(jobs: readonly JobRef[]): string {

@@ -44,6 +44,8 @@ const PLAIN_COLUMNS = raw(
 );
 
 const GROUP_COLUMN = raw(', name_group');
+/** A plain job is in no list that has bookmarks, and each update of a row pays for its indexed values. */
+const NO_MOVE = [raw(', moved_in'), raw(', NULL')] as const;
 
 export function sizeOfJob(job: Pick<NewJob, 'data' | 'meta'>): number {
   return job.data.length + (job.meta?.length ?? 0);
@@ -79,9 +81,10 @@ export function insertion(
   const isAllPlain = jobs.every(isPlain);
   const fields = isAllPlain ? (PLAIN_FIELDS as AllFields) : allFields(shelfFor(jobs, dialect.tagShelves));
   const { source, from, values: job } = inputOf(dialect, jobs, fields);
-  const moreColumns = isAllPlain ? NOTHING : raw(', expires_at, expiry, is_limited, tags, lane, turn');
+  const [unmoved, noMove] = dialect.noteMove ? NO_MOVE : [NOTHING, NOTHING];
+  const moreColumns = isAllPlain ? unmoved : raw(', expires_at, expiry, is_limited, tags, lane, turn');
   const place = isAllPlain
-    ? sql`${STATE.pending}, 0 - ${job.priority}, ${now}, ${now}`
+    ? sql`${STATE.pending}, 0 - ${job.priority}, ${now}, ${now}${noMove}`
     : placeOf(job, { now, turn });
   const grouping = group ? sql`, ${dialect.typed(group.number, 'number')}` : NOTHING;
   const row = sql`${job.id}, ${job.queue}, ${job.name}, ${job.data}, ${job.meta}, ${job.priority}, ${job.key}, ${job.hold},

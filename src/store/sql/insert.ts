@@ -3,7 +3,7 @@ import { shelfFor, shelvedTags } from '../shelves.js';
 import { fromWhere, inputOf, statementParts } from './batches.js';
 import type { Dialect } from './dialect.js';
 import { firstToken, HOLD_CODES, STATE, STATE_CODES } from './job-rows.js';
-import { nameGroupOf, type NameGroup } from './name-groups.js';
+import { LARGEST_GROUP, nameGroupOf, type NameGroup } from './name-groups.js';
 import { NOTHING, raw, sql, type Program, type Sql } from './statement.js';
 
 export interface Clock {
@@ -58,10 +58,10 @@ export function insertable(dialect: Dialect, jobs: readonly NewJob[]): (readonly
 
 /** Stores the jobs whose id and key are free, and passes over the others. */
 export function* insertJobs(dialect: Dialect, jobs: readonly NewJob[], clock: Clock): Program<void> {
-  for (const part of insertable(dialect, jobs)) {
-    const group = nameGroupOf(dialect, part);
+  for (const many of statementParts(jobs, LARGEST_GROUP)) {
+    const group = nameGroupOf(dialect, many);
     if (group) yield group.insert;
-    yield insertion(dialect, part, clock, { group });
+    for (const part of insertable(dialect, many)) yield insertion(dialect, part, clock, { group });
   }
 }
 

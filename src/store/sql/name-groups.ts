@@ -9,6 +9,8 @@ import { join, raw, sql, textOf, type Program, type Sql } from './statement.js';
 
 /** Fewer jobs are quicker to index one by one. */
 const SMALLEST_GROUP = 16;
+/** Its ranges have to fit one statement. */
+export const LARGEST_GROUP = 5000;
 const JOBS_IN_A_RANGE = 100;
 const RANGES_SWEPT = 250;
 const SWEPT_TO = 'names_swept_to';

@@ -6,15 +6,15 @@ import { setImmediate } from './timers.js';
 export class Ticker {
   /** Whether a wait keeps the process alive. */
   keepsAlive = true;
-  readonly #tick: () => void;
+  readonly #act: () => void;
   #isAsked = false;
+  #hasHurried = false;
   #isStopped = false;
   #timer: { at: number; keepsAlive: boolean; cancel(): void } | undefined;
 
   constructor(act: () => number) {
     // Bound, or it would run in the async context of whoever asked first.
-    this.#tick = AsyncResource.bind(() => {
-      this.#isAsked = false;
+    this.#act = AsyncResource.bind(() => {
       if (!this.#isStopped) this.#tickIn(act());
     });
   }
@@ -25,10 +25,22 @@ export class Ticker {
     setImmediate(this.#tick);
   };
 
+  /** Also calls it before this turn ends. That happens once a turn, so that timers and sockets are not starved. */
+  hurry(): void {
+    this.ask();
+    if (!this.#hasHurried) process.nextTick(this.#act);
+    this.#hasHurried = true;
+  }
+
   stop(): void {
     this.#isStopped = true;
     this.#timer?.cancel();
   }
+
+  readonly #tick = (): void => {
+    this.#isAsked = this.#hasHurried = false;
+    this.#act();
+  };
 
   /** A timer that fires too early costs one tick, which is less than a new timer at each. */
   #tickIn(delay: number): void {

@@ -35,13 +35,15 @@ export class Leases {
   }
 
   /** `takenAt` is from before the take was sent. */
-  hold(run: Run, takenAt: number): void {
+  hold(runs: readonly Run[], takenAt: number): void {
+    if (runs.length === 0) return;
     if (this.#held.runs.length === 0) this.#heldUntil = takenAt + this.#lease;
     if (this.#held.runs.length === 0 && this.#doubts === 0) this.#renewedAt = takenAt;
     // This worker may take a job that it has lost and still runs. Such a job was abandoned, or has a history.
-    if (run.job.abandoned || run.meta.history)
-      for (const held of this.#held.runs) if (held.job.id === run.job.id) held.lose();
-    this.#held.add(run);
+    const again = runs.filter(({ job, meta }) => job.abandoned || meta.history);
+    const ids = again.length > 0 && new Set(again.map(({ job }) => job.id));
+    if (ids) for (const held of this.#held.runs) if (ids.has(held.job.id)) held.lose();
+    for (const run of runs) this.#held.add(run);
   }
 
   release(run: Run): void {

@@ -87,7 +87,9 @@ export class Worker {
     this.#writer = writerFor(runtime.store, this.#dispatcher);
     const submit = (run: Run): void => {
       this.#pending.add(run);
-      this.#ticker.ask();
+      // Waiting for the end of the turn only pays while another job could join the batch.
+      if (this.slots.running.some((other) => other !== run)) this.#ticker.ask();
+      else this.#ticker.hurry();
     };
     this.slots = new Slots(runtime, { concurrency: group.concurrency, watcher: options.watcher, submit });
     this.#unwatch = runtime.store.watch?.(group.queues, this.wake, this.id);
@@ -222,7 +224,7 @@ export class Worker {
     this.#lookAt = Math.min(this.#lookAt, idleFor > 0 ? performance.now() + idleFor : 0);
 
     const runs = jobs.map((job) => new Run(job, this.#routes(job.queue, job.name)));
-    for (const run of runs) this.#leases.hold(run, sentAt);
+    this.#leases.hold(runs, sentAt);
     this.taken += runs.length;
     if (this.isStopping) this.slots.giveBack(runs);
     const checks =

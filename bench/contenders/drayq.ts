@@ -119,8 +119,10 @@ export async function open(
     },
     async work(concurrency, handle) {
       const worked = implementJob(trial.options, async (payload, context) => {
-        if (feature === 'failure' && context.job.attempt === 1) throw new Error('The first try fails.');
-        return handle(payload);
+        if (feature !== 'failure') return handle(payload);
+        // The time runs from the first job that is handled, and has to include the tries that fail.
+        if (context.job.attempt === (payload.n === 0 ? 1 : 2)) await handle(payload);
+        if (context.job.attempt === 1) throw new Error('The first try fails.');
       });
       const jobs = [worked, parent, ...(beside === 'held-back' ? [heldBack] : [])];
       return startWorker({ ...config, jobs }, queues, concurrency);

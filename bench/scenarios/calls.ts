@@ -19,7 +19,7 @@ export async function measure(trial: Trial): Promise<Figures> {
     },
   });
   const queue = createQueue({ store: trial.url, jobs: [chain, addOne] });
-  void queue.work({ concurrency: 10 });
+  void queue.work();
 
   const timeChain = (calls: number): Promise<number> =>
     timeOf(async () => {

@@ -42,32 +42,67 @@ describe.each(storeKinds)('many steps and children on %s', (kind) => {
     slow.open();
     expect(await queue.result(id)).toEqual([1, 2, 'threw', 4, 5, 6, 7]);
   });
+
+  test('a chain that has lent its slot does not go on while another job has it', async () => {
+    const [seen, blocker] = [[] as string[], latch()];
+    const other = defineJob({
+      name: 'other',
+      priority: 1,
+      async handle() {
+        seen.push('other');
+        await blocker.opened;
+        seen.push('other ends');
+      },
+    });
+    const child = defineJob({ name: 'child', handle: () => queue.push(other) });
+    const chain = defineJob({
+      name: 'chain',
+      async handle(_, { step }) {
+        await Promise.all(range(1000).map((n) => step.run(`filler ${n}`, () => n)));
+        await step.sleep('so that they are replayed', '1ms');
+        await step.call('call', child);
+        seen.push('chain goes on');
+      },
+    });
+    const { queue, work, stateOf } = await openQueue(kind, { jobs: [chain, child, other] });
+    const id = await queue.push(chain);
+    work(1);
+    await expect.poll(() => seen).toContain('other');
+    await expect.poll(() => stateOf(id)).not.toBe('running');
+    blocker.open();
+    await expect.poll(() => seen).toEqual(['other', 'other ends', 'chain goes on']);
+  });
 });
 
 describe('many steps and children', () => {
   test.each([
-    { concurrency: 2, passes: 2 },
-    { concurrency: 1, passes: 31 },
-  ])('a long chain is replayed only if its children need its slot: %o', async ({ concurrency, passes }) => {
-    let started = 0;
-    const child = defineJob({ name: 'child', handle: () => {} });
-    const chain = defineJob({
-      name: 'chain',
-      timeout: '10m',
-      async handle(_, { step }) {
-        started++;
-        // Enough to be waited for on a slow machine.
-        for (const n of range(concurrency > 1 ? 10_000 : 30)) await step.run(`filler ${n}`, () => n);
-        for (const n of range(30)) await step.call(`call ${n}`, child);
-      },
-    });
-    const { queue, drain, stateOf } = await openQueue('memory', { jobs: [chain, child] });
-    const id = await queue.push(chain);
-    await drain(concurrency);
-    expect(await stateOf(id)).toBe('gone');
-    expect(started).toBeLessThanOrEqual(passes + 3);
-    expect(started).toBeGreaterThanOrEqual(passes);
-  });
+    { concurrency: 2, options: { timeout: '10m' }, passes: 2 },
+    { concurrency: 1, options: {}, passes: 2 },
+    { concurrency: 1, options: { timeout: '10m' }, passes: 31 },
+    { concurrency: 1, options: { retry: { tries: 1 } }, passes: 31 },
+  ])(
+    'a long chain is replayed only if no slot can be found for its children: %j',
+    async ({ concurrency, options, passes }) => {
+      let started = 0;
+      const child = defineJob({ name: 'child', handle: () => {} });
+      const chain = defineJob({
+        name: 'chain',
+        ...options,
+        async handle(_, { step }) {
+          started++;
+          // Enough to be waited for on a slow machine.
+          for (const n of range(passes < 30 ? 10_000 : 30)) await step.run(`filler ${n}`, () => n);
+          for (const n of range(30)) await step.call(`call ${n}`, child);
+        },
+      });
+      const { queue, drain, stateOf } = await openQueue('memory', { jobs: [chain, child] });
+      const id = await queue.push(chain);
+      await drain(concurrency);
+      expect(await stateOf(id)).toBe('gone');
+      expect(started).toBeLessThanOrEqual(passes + 3);
+      expect(started).toBeGreaterThanOrEqual(passes);
+    },
+  );
 
   test.each([{}, { concurrency: { max: 1 } }])(
     'a long list is stored in pieces, and a try that fails between them goes on: %o',

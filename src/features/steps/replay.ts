@@ -32,6 +32,10 @@ export interface StepHost {
   readonly timeout: number | null;
   /** Its worker could start another job now. */
   hasFreeSlot(): boolean;
+  /** Lets its worker start another job in its slot, if that is safe. The handler must then wait or pause. */
+  lendSlot(): boolean;
+  /** The handler may go on: it has lent no slot, or has got one back. */
+  reclaimSlot(): boolean;
   /** All of the job's records, or only these. */
   readJournal(only?: readonly RecordRef[]): Promise<Journal>;
   /** On the store's clock: `now` is never ahead of it, and `after` never behind. */

@@ -23,13 +23,18 @@ export function createStep(host: StepHost, replay: Replay, settings: PushSetting
   const timeOf = ({ delay, dueAt }: When): number => dueAt ?? (delay > 0 ? host.after(delay) : host.now());
 
   /** The records of a step whose only child has ended soon enough. */
-  async function lingerForChild(name: string, key: string): Promise<Journal | undefined> {
+  async function lingerForChild(
+    name: string,
+    key: string,
+    hadFreeSlot: boolean,
+  ): Promise<Journal | undefined> {
+    if (replay.mayLingerFor <= FIRST_PAUSE || !(hadFreeSlot || host.lendSlot())) return undefined;
     const records = [tallyRecord(host.jobId, key), endingsRecord(host.jobId, key, 0)];
     for (let pause = FIRST_PAUSE; pause < replay.mayLingerFor; pause *= 2) {
       await (pause < 1 ? nextTurn() : sleep(pause));
       const journal = await host.readJournal(records);
       const { open, pages } = journal.tally(name);
-      if (open === 0 && pages === 1 && journal.raw(records[1]!)) return journal;
+      if (open === 0 && pages === 1 && journal.raw(records[1]!) && host.reclaimSlot()) return journal;
     }
     return undefined;
   }
@@ -46,12 +51,14 @@ export function createStep(host: StepHost, replay: Replay, settings: PushSetting
       const children = { job, items: await checked(() => itemsOf(given, where)), options };
       if (kept) await checked(() => refuseChanges(kept, children, where));
       // Asked first, since the child is likely to be given that slot.
-      const lingers = !kept && children.items.length === 1 && host.hasFreeSlot();
+      const hadFreeSlot = host.hasFreeSlot();
       const step =
         kept && kept.pushed === undefined
           ? kept
           : await pushChildren(host, settings, scope as StepScope<ChildrenState>, children);
-      const ended = lingers ? await lingerForChild(name, key) : undefined;
+      const lingers = !kept && children.items.length === 1;
+      // After an error it pauses, since it may have lent its slot.
+      const ended = lingers ? await lingerForChild(name, key, hadFreeSlot).catch(() => undefined) : undefined;
       const journal = ended ?? scope.journal;
       const told = pagesTold(step, host.revivals);
       const { open, pages } = kept || ended ? journal.tally(name) : { open: step.count, pages: 0 };

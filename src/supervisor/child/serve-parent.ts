@@ -109,9 +109,11 @@ function whyRetire({ slots, group: { maxMemory } }: Worker): string | undefined 
 }
 
 function watchTries({ concurrency, retryAfter, grace, maxBlocked }: Group, watchdog: Thread): TryWatcher {
-  const status = new SharedStatus(concurrency);
+  // One job may have lent its slot.
+  const capacity = concurrency + 1;
+  const status = new SharedStatus(capacity);
   const interval = Math.min(250, retryAfter / 10, Math.max(10, maxBlocked / 4));
-  const settings: WatchdogSettings = { memory: status.memory, concurrency, interval, grace, maxBlocked };
+  const settings: WatchdogSettings = { memory: status.memory, capacity, interval, grace, maxBlocked };
   watchdog.postMessage(settings);
   setInterval(() => status.beat(), interval).unref();
   return {

@@ -6,7 +6,7 @@ import { monotonic, SharedStatus } from './shared-status.js';
 
 export interface WatchdogSettings {
   memory: SharedArrayBuffer;
-  concurrency: number;
+  capacity: number;
   /** How often the worker beats. */
   interval: number;
   grace: number;
@@ -29,9 +29,9 @@ export function watch(parent: number, worker: MessagePort): void {
 
 function watchWorker(
   parent: number,
-  { memory, concurrency, interval, grace, maxBlocked }: WatchdogSettings,
+  { memory, capacity, interval, grace, maxBlocked }: WatchdogSettings,
 ): void {
-  const status = new SharedStatus(concurrency, memory);
+  const status = new SharedStatus(capacity, memory);
   let lastHeartbeats = status.heartbeats;
   // Counted in checks rather than by a clock, so that time spent frozen or asleep does not count.
   let missed = 0;

@@ -129,7 +129,7 @@ export class Maintenance {
         concurrency,
         lease: group.retryAfter,
         stopping: isStopping,
-        busy: slots.running.length,
+        busy: slots.busy,
         running,
         schedule: backend.settings.schedule.map(configId),
       });

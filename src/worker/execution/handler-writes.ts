@@ -26,6 +26,9 @@ export interface TryHost {
   readonly runtime: Runtime;
   /** How many more jobs the worker could start now. */
   readonly free: number;
+  /** See `StepHost.lendSlot` and `reclaimSlot`. */
+  lend(run: Run): boolean;
+  reclaim(run: Run): boolean;
   /** Has the run's move written with the worker's next batch. */
   submit(run: Run): void;
 }
@@ -134,6 +137,8 @@ function stepHostOf(run: Run, host: TryHost): StepHost {
     mayHaveKeptSteps: (meta.steps ?? meta.history) !== undefined,
     timeout,
     hasFreeSlot: () => host.free > 0,
+    lendSlot: () => host.lend(run),
+    reclaimSlot: () => host.reclaim(run),
     whyAborted: () =>
       run.abortReason && { reason: run.abortReason, isShutdown: run.abortedBy === 'interrupted' },
     checkFinished() {

@@ -24,6 +24,8 @@ export interface SlotOptions {
   concurrency: number;
   watcher: TryWatcher | undefined;
   submit(run: Run): void;
+  /** Has the worker look for jobs now. */
+  wake(): void;
 }
 
 /** Takes jobs from their take to their outcome, up to the worker's concurrency at a time. */
@@ -33,6 +35,8 @@ export class Slots implements AttemptHost {
   readonly runtime: Runtime;
   readonly submit: (run: Run) => void;
   readonly timedOut = new Set<Run>();
+  /** The free slots that the takes under way may fill. */
+  reserved = 0;
   /** Tries started. */
   ran = 0;
   /** A stop has cut a job short. */
@@ -40,6 +44,8 @@ export class Slots implements AttemptHost {
   readonly isolation: Isolation = new Isolation(this, this.running);
   readonly #options: SlotOptions;
   readonly #clock: TryClock;
+  /** A job that waits in a step, and counts as paused meanwhile. */
+  #lender: Run | undefined;
 
   constructor(runtime: Runtime, options: SlotOptions) {
     this.runtime = runtime;
@@ -48,11 +54,30 @@ export class Slots implements AttemptHost {
     this.#clock = new TryClock(runtime.clock);
   }
 
+  get busy(): number {
+    return this.running.length - (this.#lender ? 1 : 0);
+  }
+
   get free(): number {
-    const free = this.#options.concurrency - this.running.length;
+    const free = this.#options.concurrency - this.busy;
     // A parent ends a process whose job outstays its timeout, and new jobs would die with it.
     if (free <= 0 || (this.#options.watcher && this.timedOut.size > 0)) return 0;
     return this.isolation.isOn ? 0 : free;
+  }
+
+  /** The borrower may block or kill the process, so only a job with no timeout and a try to spare lends. */
+  lend(run: Run): boolean {
+    const { timeout, tries } = run.route!.policy;
+    if (this.#lender || run.isOver || timeout !== null || run.job.attempts >= tries) return false;
+    this.#lender = run;
+    this.#options.wake();
+    return true;
+  }
+
+  reclaim(run: Run): boolean {
+    if (this.#lender === run && this.busy + this.reserved < this.#options.concurrency)
+      this.#lender = undefined;
+    return this.#lender !== run;
   }
 
   /**
@@ -188,6 +213,7 @@ export class Slots implements AttemptHost {
   #finish(run: Run, event: JobEvent): void {
     run.isOver = true;
     run.data = undefined;
+    if (this.#lender === run) this.#lender = undefined;
     run.move = moveFor(run, event, this.runtime.clock);
     this.#running.delete(run);
     this.submit(run);

@@ -56,8 +56,6 @@ export class Worker {
   /** Of the slots, or Infinity where batches are not halved. */
   readonly #half: number;
   readonly #batches = new Overlap();
-  /** The slots that the takes under way may fill. */
-  #reserved = 0;
   /** A call is under way during which no batch is sent. */
   #isBusy = false;
   #failures = 0;
@@ -91,7 +89,8 @@ export class Worker {
       if (this.slots.running.some((other) => other !== run)) this.#ticker.ask();
       else this.#ticker.hurry();
     };
-    this.slots = new Slots(runtime, { concurrency: group.concurrency, watcher: options.watcher, submit });
+    const { concurrency } = group;
+    this.slots = new Slots(runtime, { concurrency, watcher: options.watcher, submit, wake: this.wake });
     this.#unwatch = runtime.store.watch?.(group.queues, this.wake, this.id);
     this.#ticker.ask();
   }
@@ -138,7 +137,7 @@ export class Worker {
       this.slots.isolation.advance();
 
     const free =
-      this.isStopping || control.open.length === 0 ? 0 : Math.max(0, this.slots.free - this.#reserved);
+      this.isStopping || control.open.length === 0 ? 0 : Math.max(0, this.slots.free - this.slots.reserved);
     const sendIn = Math.min(writeIn, free > 0 ? this.#lookAt - now : Infinity);
     const overlapIn = this.#overlapIn(now);
     if (sendIn <= 0 && overlapIn <= 0) {
@@ -184,7 +183,7 @@ export class Worker {
     const take = takes ? { worker: this.id, queues, limit, lease: this.group.retryAfter, onlyIf } : undefined;
     const clockAt = clock.elapsed();
     this.#batches.begin(sentAt);
-    this.#reserved += limit;
+    this.slots.reserved += limit;
     // A wake-up that comes during the call sets this back.
     if (take) this.#lookAt = Infinity;
     let exchanged: Exchanged | undefined;
@@ -199,7 +198,7 @@ export class Worker {
       this.#fail(error);
     }
     this.#batches.end(sentAt);
-    this.#reserved -= limit;
+    this.slots.reserved -= limit;
     this.#ticker.ask();
     for (const run of runs) this.#pending.settle(run);
     this.#isDrained = runs.length === 0 && exchanged?.stoppedBy === 'empty' && exchanged.jobs.length === 0;

@@ -89,9 +89,14 @@ local function decodeHold(hold)
   return tonumber(sub(hold, 1, ${TAKEN_AT})), match(hold, '^([^ ]*) (%Z*)%z(.*)', ${HOLD_PADDING + 1})
 end
 
+-- Jobs that were pushed together have the same header, and patterns are slow, so the last one is remembered.
+local lastHeader, lastFields
 local function decodeJob(id, text, hold)
-  local keyHold, dataPlace, state, token, rank, attempts, at, dueAt, createdAt, expiresAt, limits, key, queue =
-    match(text, '^(.)(.).(%S*) (%S*) (%S*) (%S*) (%S*) (%S*) (%S*) (%S*) (%S*) (%S*) (%Z*)')
+  local header = sub(text, 1, string.find(text, '\\0', 1, true) - 1)
+  if header ~= lastHeader then
+    lastHeader, lastFields = header, { match(header, '^(.)(.).(%S*) (%S*) (%S*) (%S*) (%S*) (%S*) (%S*) (%S*) (%S*) (%S*) (.*)') }
+  end
+  local keyHold, dataPlace, state, token, rank, attempts, at, dueAt, createdAt, expiresAt, limits, key, queue = unpack(lastFields)
   -- With a seventeenth field the table would take twice the memory.
   local job = {
     id = id, text = text, hold = hold, keyHold = keyHold, dataPlace = dataPlace, state = state,

@@ -45,8 +45,10 @@ local function patchJob(job, patch, token)
   -- Without attempts it can expire, and so be in an index while it runs.
   if job.hold and patch.attempts == '0' then gather('SADD', LINKED, job.id) end
   if patch.meta then
-    local name, metaEnd = match(job.text, '(%z%Z*%z)%Z*()')
-    job.text = name .. patch.meta .. sub(job.text, metaEnd)
+    local text, find = job.text, string.find
+    local headerEnd = find(text, '\\0', 1, true)
+    local nameEnd = find(text, '\\0', headerEnd + 1, true)
+    job.text = sub(text, headerEnd, nameEnd) .. patch.meta .. sub(text, (find(text, '\\0', nameEnd + 1, true)))
   end
   if patch.key then
     dropKey(job)

@@ -28,12 +28,12 @@ function filterOf(options: Filter): Filter {
 }
 
 /** What a steering command acts on: one job, or those of its options. */
-export function targetOf(verb: string, id: string | undefined, options: Filter): string | Filter {
+export function targetOf(verb: string, id: string | undefined, options: Filter, hint = ''): string | Filter {
   const filter = filterOf(options);
   const hasFilter = Object.keys(filter).length > 0;
   if (id === 'all' && (verb === 'retry' || verb === 'forget')) return { state: 'failed', ...filter };
   if (id === undefined ? hasFilter : !hasFilter) return id ?? filter;
   throw new DrayqError(
-    `${verb}: give either a job's id, or one or more of --tag, --job, --queue and --state.`,
+    `${verb}: give either a job's id, or one or more of --tag, --job, --queue and --state.${hint}`,
   );
 }

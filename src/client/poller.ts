@@ -38,6 +38,8 @@ interface Wait extends Deferred<News | null> {
 
 /** Waits for jobs to change. One loop reads all of them together, each often at first and then less so. */
 export class Poller {
+  /** How often the queue has been closed. */
+  closings = 0;
   readonly #store: () => Store;
   readonly #catchUps: SharedCatchUps;
   readonly #waits = new Set<Wait>();
@@ -79,8 +81,8 @@ export class Poller {
   }
 
   close(): void {
-    for (const wait of this.#waits)
-      wait.reject(new DrayqError(`The queue was closed before job ${wait.id} had ended.`));
+    this.closings++;
+    for (const wait of this.#waits) wait.reject(closedBefore(wait.id));
     this.#waits.clear();
   }
 
@@ -134,6 +136,10 @@ export class Poller {
       if (!latest || wait.isNews(latest)) wait.resolve(latest ?? null);
     }
   }
+}
+
+export function closedBefore(id: string): Error {
+  return new DrayqError(`The queue was closed before job ${id} had ended.`);
 }
 
 function glanceAt(job: JobHeader, progress: string | null | undefined, now: number): Glance {

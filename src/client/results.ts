@@ -12,6 +12,9 @@ import { DrayqError } from '../support/errors.js';
 import { show } from '../support/text.js';
 import type { Glance, Poller } from './poller.js';
 
+/** A shorter timeout waits this long for the first read, since the job may have ended already. */
+const FIRST_LOOK = 1000;
+
 export interface ResultRequest {
   id: string;
   /** The job that it has to be, for its result to have the type that the caller was promised. */
@@ -30,8 +33,6 @@ export async function awaitResult(
     if (isKept(job, settings)) return undefined;
     return `${job.name} is deleted when it completes, so it has no result to wait for. Give it keep, such as keep: '1h'.`;
   };
-  const isSettled = ({ job }: Glance): boolean => hasEnded(job) || mistakeIn(job) !== undefined;
-
   const expiry = new AbortController();
   const expire = (): void =>
     expiry.abort(
@@ -39,8 +40,16 @@ export async function awaitResult(
         `Job ${id} has not ended within ${formatDuration(timeout!)}. It is still in the queue.`,
       ),
     );
-  const cancelTimer = timeout === undefined ? undefined : startTimer(timeout, expire);
-  const news = await poller.first(id, isSettled, expiry.signal).finally(cancelTimer);
+  const deadline = performance.now() + (timeout ?? Infinity);
+  let cancelTimer = timeout === undefined ? undefined : startTimer(Math.max(timeout, FIRST_LOOK), expire);
+  const isSettled = ({ job }: Glance): boolean => {
+    if (hasEnded(job) || mistakeIn(job) !== undefined) return true;
+    if (timeout === undefined || timeout >= FIRST_LOOK) return false;
+    cancelTimer!();
+    cancelTimer = startTimer(Math.max(0, deadline - performance.now()), expire);
+    return false;
+  };
+  const news = await poller.first(id, isSettled, expiry.signal).finally(() => cancelTimer?.());
   if (!news) throw noSuchJob(id);
 
   const { job, info, result } = news;

@@ -156,7 +156,7 @@ export interface Queue extends Pusher {
   cancel(id: string): Promise<boolean>;
   /** Cancels the jobs of a filter, and their children. Resolves with how many of the filter it cancelled. */
   cancel(filter: JobFilter, options?: SteerOptions): Promise<number>;
-  /** Makes pending and delayed jobs due after a wait, or at a date. Resolves with how many it moved. */
+  /** Makes jobs that wait to start due after a wait, or at a date. Resolves with how many it moved. */
   reschedule<Text extends string = string>(
     idOrFilter: string | JobFilter,
     wait: Duration<Text> | Date,

@@ -93,7 +93,7 @@ const TRANSITIONS: { [Type in EventType]: Row<Type> } = {
     [...NOT_STARTED, ...ENDED],
     ({ job }) => ({ set: null, ending: hasEnded(job) ? undefined : CANCELLED }),
   ],
-  rescheduled: [['pending', 'limited', 'delayed'], reschedule],
+  rescheduled: [NOT_STARTED, reschedule],
 };
 
 /** What the event does to the job, or undefined if it cannot happen in the job's state. */
@@ -328,18 +328,20 @@ function revive({ job, meta }: Subject, _event: unknown, clock: Clock): Transiti
   // One that was cancelled during its delay still has to wait for its time.
   const dueAt = Math.max(now, firstDueAt);
   const history = { firstDueAt, revivals: revivals + 1, revivedAt: now, mayStillRun, failures, lastStart };
+  const awaitsStart = unique?.kind === 'started' && !unique.hasStarted && job.attempts === 0;
+  const hold = awaitsStart ? 'untilTaken' : unique?.kind === 'finished' ? 'firm' : undefined;
   return {
     set: {
       ...dueIn(dueAt - now, clock, dueAt),
       attempts: 0,
       expiresAt: definition?.expiresIn === undefined ? null : dueAt + definition.expiresIn,
-      key: unique?.kind === 'finished' ? { name: unique.key, hold: 'firm' } : undefined,
+      key: hold && { name: unique!.key, hold },
       meta: {
         ...meta,
         history,
         end: undefined,
         held: undefined,
-        unique: unique && { ...unique, hasStarted: true },
+        unique: unique && !awaitsStart ? { ...unique, hasStarted: true } : unique,
       },
     },
   };

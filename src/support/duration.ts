@@ -138,7 +138,7 @@ function sum(parts: [unit: string, amount: unknown][]): number {
 }
 
 /** The two largest units of a time in milliseconds, as in `1m 30s`. */
-export function formatDuration(milliseconds: number): string {
+export function formatDuration(milliseconds: number, units = 2): string {
   const parts: string[] = [];
   let rest = Math.round(milliseconds);
   for (const unit of ['d', 'h', 'm', 's', 'ms'] as const) {
@@ -146,5 +146,5 @@ export function formatDuration(milliseconds: number): string {
     rest -= amount * UNITS[unit];
     if (amount > 0 || parts.length > 0) parts.push(amount > 0 ? `${amount}${unit}` : '');
   }
-  return parts.slice(0, 2).join(' ').trim() || '0s';
+  return parts.slice(0, units).filter(Boolean).join(' ') || '0s';
 }

@@ -34,7 +34,9 @@ test('the commands find and steer jobs by a filter', { timeout: 120_000 }, async
   );
   expect(run('reschedule --tag vip 2h').stdout).toBe('Rescheduled 1 job.\n');
   expect(await queue.find(id)).toMatchObject({ state: 'delayed' });
-  expect(run(`reschedule ${failed} 0`).stderr).toContain('is failed, and only pending and delayed');
+  expect(run(`reschedule ${failed} 0`).stderr).toContain(
+    'is failed, and only jobs that are pending, delayed',
+  );
   expect(JSON.parse(run('retry --job charge --json').stdout)).toEqual({ retried: 1, duplicates: 0 });
   expect(run('cancel --tag order:1 --state delayed').stdout).toBe('Cancelled 1 job.\n');
   expect(await queue.jobs()).toMatchObject([

@@ -26,8 +26,11 @@ test('schedule lists, runs, pauses, resumes and removes entries', async () => {
   await schedule('resume', 'report:acme');
   expect(await listed('--after', id, '--limit', '1')).toMatchObject([{ id: 'report:acme', isPaused: false }]);
   expect((await schedule('remove', 'report:acme')).stdout).toBe('Removed report:acme.\n');
-  expect(await Promise.all([schedule('pause', 'report:acme'), schedule('remove', id)])).toMatchObject([
+  expect(
+    await Promise.all([schedule('pause', 'report:acme'), schedule('remove', id), schedule('puase', id)]),
+  ).toMatchObject([
     { code: 1, stderr: expect.stringContaining("no schedule with the id 'report:acme'") },
     { code: 1, stderr: expect.stringContaining('Remove it there, or pause it') },
+    { code: 1, stderr: expect.stringContaining('Did you mean pause?') },
   ]);
 });

@@ -132,5 +132,5 @@ function describeBackoff(backoff: Policy['backoff']): string {
   if (typeof backoff === 'function') return 'pauses as its function says';
   return backoff.length === 0
     ? 'no pause'
-    : `pauses ${backoff.map(formatDuration).join(', then ')} between tries`;
+    : `pauses ${backoff.map((pause) => formatDuration(pause)).join(', then ')} between tries`;
 }

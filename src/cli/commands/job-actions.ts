@@ -44,11 +44,12 @@ export function addJobActions(program: Command): void {
     );
   }
 
-  command('reschedule <id|when> [when]', 'make pending and delayed jobs due after a wait or at a time')
+  command('reschedule <id|when> [when]', 'make jobs that wait to start due after a wait or at a time')
     .usage('[options] [id] <when>')
     .action(
       withQueue((queue, first: string, second: string | undefined, options: Options) => {
-        const target = targetOf('reschedule', second === undefined ? undefined : first, options);
+        const hint = ' Then give the time as one word, such as 2h, or 0 for now.';
+        const target = targetOf('reschedule', second === undefined ? undefined : first, options, hint);
         const to = when(second ?? first, 'reschedule: the time');
         return act(queue, { verb: 'reschedule', to }, target, options);
       }),
@@ -91,14 +92,15 @@ function report(verb: Verb, target: Target, { done, duplicates }: Steered, { jso
     return json ? printJson({ cancelled: true }) : print(`Cancelled ${target}.`);
   if (json) return printJson({ [key]: done, ...(verb === 'retry' && { duplicates }) });
   print(`${word} ${count(done, 'job')}.`);
-  if (duplicates > 0) print(`Left ${count(duplicates, 'job')} whose unique key another job now holds.`);
+  if (duplicates > 0)
+    print(`Left ${count(duplicates, 'job')} whose unique or debounce key has gone to another job.`);
 }
 
 function whyNot(verb: Verb, id: string, state: JobState): string {
   if (verb === 'cancel')
     return `Job ${id} has ${state === 'cancelled' ? 'been cancelled' : state} already, so there is nothing to cancel.`;
   if (verb === 'reschedule')
-    return `Job ${id} is ${state}, and only pending and delayed jobs are rescheduled.`;
+    return `Job ${id} is ${state}, and only jobs that are pending, delayed or held back by a limit are rescheduled.`;
   const rule =
     verb === 'retry' ? 'failed and cancelled jobs are retried' : 'jobs that have ended are forgotten';
   const fix = state === 'completed' ? 'Push it again to repeat it.' : `To stop it: drayq cancel ${id}`;

@@ -4,6 +4,8 @@ import { listSchedules } from '../../features/schedule/listing.js';
 import { Scheduler } from '../../features/schedule/scheduler.js';
 import { noSuchSchedule, readPage } from '../../features/schedule/schedules.js';
 import type { ScheduleInfo } from '../../job/schedule/schedules.js';
+import { DrayqError } from '../../support/errors.js';
+import { show, suggest } from '../../support/text.js';
 import { print, printJson, printTable, relativeTime } from '../output.js';
 import { JSON_OPTION, withQueue, type JsonOption } from '../project.js';
 
@@ -29,6 +31,15 @@ export function addSchedule(program: Command): void {
     .option('--limit <count>', 'how many to list', '1000')
     .option('--after <id>', 'go on after this entry')
     .option(...JSON_OPTION)
+    // As the default, it also gets a command that is misspelled or follows an option.
+    .allowExcessArguments()
+    .hook('preAction', ({ args: [word] }) => {
+      const names = schedule.commands.map((command) => command.name());
+      if (word !== undefined)
+        throw new DrayqError(
+          `schedule: ${show(word)} is no command, or does not come first. ${suggest(word, names)}`,
+        );
+    })
     .action(
       withQueue(async ({ backend }, { json, limit, after }: ListOptions) => {
         await new Scheduler(backend).check();

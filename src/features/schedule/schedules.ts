@@ -2,6 +2,7 @@ import { jobsAtHand } from '../../config/jobs-at-hand.js';
 import type { Backend } from '../../enqueue/backend.js';
 import { isConfigId, scheduleEntry, scheduleId, type ScheduleEntry } from '../../job/schedule/entry.js';
 import type { ScheduleInfo, SchedulePage, Schedules } from '../../job/schedule/schedules.js';
+import { jobBehind } from '../../lifecycle/held-keys.js';
 import { runPlan, stepAside } from '../../lifecycle/plans.js';
 import type { Store } from '../../store/contract.js';
 import { DrayqError } from '../../support/errors.js';
@@ -62,7 +63,7 @@ export class StoredSchedules implements Schedules {
       if (!entry) throw noSuchSchedule(id);
       const job = await jobOf(backend, jobsAtHand(backend.settings), definitionOf(entry.timer), now);
       const [jobId] = await writeRuns(this.#store, [{ change: { job: entry.row, set: {} }, job }]);
-      if (jobId) return jobId;
+      if (jobId) return jobBehind(jobId);
     }
   }
 

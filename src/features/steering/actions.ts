@@ -4,6 +4,7 @@ import type { Move } from '../../lifecycle/move.js';
 import type { Store } from '../../store/contract.js';
 import { hasEnded, type JobHeader } from '../../store/jobs.js';
 import { announceCancel } from '../control/control.js';
+import { isHeldBack } from '../limits/waiter.js';
 import { childrenOf } from '../steps/children.js';
 import { KeyTakenError } from '../unique-keys.js';
 import { applyEvents } from '../writer.js';
@@ -45,6 +46,23 @@ export async function purgeJobs(
   const childrenMeant = await finishCancelling(store, [], cancels, isMeant, true);
   await purgeCancelled(store, cancels);
   return moves.length + childrenMeant;
+}
+
+/**
+ * A child's end wakes its parent, which could run on before the call reaches it. So this stops the jobs' ancestors
+ * that are meant, from the top down, and then the jobs.
+ */
+export async function stopFromTheTop(
+  stop: typeof cancelJobs,
+  store: Store,
+  jobs: readonly JobHeader[],
+  isMeant: IsMeant,
+): Promise<number> {
+  const ids = new Set(jobs.flatMap((job) => (hasEnded(job) ? [] : (readMeta(job).parent?.id ?? []))));
+  const { headers = [] } = ids.size > 0 ? await store.read({ headers: [...ids] }) : {};
+  const parents = headers.flatMap((job) => (job && !hasEnded(job) ? job : []));
+  const above = parents.length > 0 ? await stopFromTheTop(stop, store, parents, isMeant) : 0;
+  return above + (await stop(store, jobs.filter(isMeant), isMeant));
 }
 
 /** Signals the handlers of cancelled jobs, and cancels their children. Answers with how many of those were meant. */
@@ -125,7 +143,15 @@ export async function rescheduleJobs(
 ): Promise<number> {
   // A job that is moved down its list is met again there.
   const isUnmoved: IsMeant = (job) => isMeant(job) && readMeta(job).history?.movedBy !== event.call;
-  return (await apply(store, jobs, isUnmoved, () => event)).length;
+  const isMovable: IsMeant = (job) => (job.state !== 'parked' && job.state !== 'waiting') || isHeldBack(job);
+  return (
+    await apply(
+      store,
+      jobs,
+      (job) => isMovable(job) && isUnmoved(job),
+      () => event,
+    )
+  ).length;
 }
 
 export function isGivenUp({ state }: JobHeader): boolean {

@@ -6,7 +6,7 @@ import type { When } from '../../support/duration.js';
 import { isLaterOwnId, newId } from '../../support/ids.js';
 import { refuse } from '../../support/options.js';
 import { cancelJobs, forgetJobs, isGivenUp, purgeJobs, rescheduleJobs, retryJobs } from './actions.js';
-import type { IsMeant } from './actions.js';
+import { stopFromTheTop, type IsMeant } from './actions.js';
 import { matches, visible, type Filter } from './filter.js';
 import { isIndexed, walk } from './walk.js';
 
@@ -15,7 +15,7 @@ export type Action = { verb: 'cancel' | 'retry' | 'forget' | 'purge' } | { verb:
 /** The states in which each action applies. */
 const STATES: Record<Action['verb'], readonly JobState[]> = {
   cancel: ['pending', 'delayed', 'waiting', 'running'],
-  reschedule: ['pending', 'delayed'],
+  reschedule: ['pending', 'delayed', 'waiting'],
   retry: ['failed', 'cancelled'],
   forget: ['failed', 'cancelled', 'completed'],
   purge: JOB_STATES,
@@ -72,8 +72,9 @@ export async function steer(
       const dueAt = action.to.dueAt ?? now + action.to.delay;
       return rescheduleJobs(store, jobs, { type: 'rescheduled', dueAt, call }, isMeant);
     }
+    if (action.verb === 'forget') return forgetJobs(store, jobs, isMeant);
     if (action.verb !== 'retry')
-      return { cancel: cancelJobs, forget: forgetJobs, purge: purgeJobs }[action.verb](store, jobs, isMeant);
+      return stopFromTheTop(action.verb === 'cancel' ? cancelJobs : purgeJobs, store, jobs, isMeant);
     const { retried, refusals } = await retryJobs(store, jobs.filter(comesBack), comesBack, isMeant);
     total.duplicates += refusals.length;
     total.refusal ??= refusals[0];
@@ -85,8 +86,10 @@ export async function steer(
     if (job && isMeant(job)) total.done = await actOn([job]);
     return total;
   }
-  // Workers can move a job from a list that is yet to be walked to one that has been, so these go round again.
-  const repeats = (verb === 'cancel' || verb === 'purge') && !isIndexed(store, filter);
+  // Jobs whose time to be kept is over match no filter, but their data is there until a sweep.
+  if (verb === 'purge' || verb === 'forget') while (await store.sweep?.());
+  // A job that has not ended can move from a list that is yet to be walked to one that has been, so these go round again.
+  const repeats = STATES[verb].includes('waiting') && !isIndexed(store, filter);
   for (let before = -1; before < 0 || (repeats && total.done > before);) {
     before = total.done;
     for await (const found of walk(store, filter, STATES[verb])) {

@@ -22,5 +22,7 @@ export function ticksOf(timing: Timing): Ticks {
 
 /** In words, such as `every 5s`. */
 export function describeTiming(timing: Timing): string {
-  return 'every' in timing ? `every ${formatDuration(timing.every)}` : `${timing.cron} (${timing.timezone})`;
+  return 'every' in timing
+    ? `every ${formatDuration(timing.every, Infinity)}`
+    : `${timing.cron} (${timing.timezone})`;
 }

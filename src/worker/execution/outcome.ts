@@ -12,7 +12,7 @@ import { logFieldsOf, type Run } from './run.js';
 /** How long a job waits whose handler could not push because the store was full. */
 const STORE_FULL_PAUSE = 1000;
 
-const RETRIED_KEPT_FOR = 86_400_000;
+export const RETRIED_KEPT_FOR = 86_400_000;
 
 export const INTERRUPTED = failure('interrupted', 'The worker was stopped before the job had finished.');
 

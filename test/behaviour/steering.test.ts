@@ -1,0 +1,140 @@
+import { defineJob, PermanentError, schedule, unchecked } from 'drayq';
+import { MemoryStore } from 'drayq/store';
+import { createTestQueue } from 'drayq/testing';
+import { describe, expect, test } from 'vitest';
+import { latch, openQueue, queueWith, range } from '../support/queues.ts';
+import { storeKinds } from '../support/stores.ts';
+
+const data = unchecked<number>();
+
+describe.each(storeKinds)('steering on %s', (kind) => {
+  test.each(['cancel', 'purge'] as const)('%s of a queue wakes none of its parents', async (verb) => {
+    const child = defineJob({ name: 'child', data, handle: (_, { snooze }) => snooze('1h') });
+    const middle = defineJob({
+      name: 'middle',
+      queue: 'other',
+      handle: (_, { step }) => step.all('children', child, range(3), { queue: 'default' }),
+    });
+    const top = defineJob({ name: 'top', handle: (_, { step }) => step.call('middle', middle) });
+    const { queue } = await openQueue(kind, { jobs: [child, middle, top] });
+    await queue.push(top);
+    await queue.work({ queues: ['default', 'other'], stopWhenEmpty: true });
+
+    // After each batch of the call, as a worker would find them.
+    const due: Promise<number>[] = [];
+    const onProgress = () => due.push(queue.count({ state: 'pending' }));
+    expect(await queue[verb]({ queue: 'default' }, { onProgress })).toBe(4);
+    expect(new Set(await Promise.all(due))).toEqual(new Set([0]));
+    expect(await queue.jobs({ job: middle })).toMatchObject([{ state: 'cancelled' }]);
+  });
+
+  test.each([
+    { rateLimit: { max: 1, per: '1h' } },
+    { concurrency: { max: 1, ordered: true } },
+    { fair: { key: () => 'a' } },
+  ])('reschedule moves the jobs that are held back: %j', async (options) => {
+    const ran: number[] = [];
+    const job = defineJob({ name: 'job', data, ...options, handle: (n) => void ran.push(n) });
+    const { queue, drain } = await openQueue(kind, { jobs: [job] });
+    await queue.pushMany(job, range(5));
+    expect(await queue.reschedule({ queue: 'default' }, '2h')).toBe(5);
+    await drain();
+    expect([ran, await queue.count({ state: 'delayed' })]).toEqual([[], 5]);
+    expect(await queue.reschedule({ job }, 0)).toBe(5);
+    await drain();
+    expect(ran).toEqual(options.rateLimit ? [0] : range(5));
+    expect(await queue.reschedule({ job, state: 'waiting' }, '2h')).toBe(options.rateLimit ? 4 : 0);
+  });
+
+  test('a job that was cancelled before its start comes back with its key', async () => {
+    const job = defineJob({ name: 'job', unique: { until: 'started' }, handle() {} });
+    const { queue } = await openQueue(kind, { jobs: [job] });
+    const first = await queue.push(job);
+    await queue.cancel(first);
+    const second = await queue.push(job);
+    await expect(queue.retry(first)).rejects.toThrow(`job ${second} now holds its unique key`);
+    await queue.purge(second);
+    await queue.retry(first);
+    expect(await queue.tryPush(job)).toEqual({ id: first, isDuplicate: true });
+  });
+
+  test('result gives that of a job which has completed, however short the timeout', async () => {
+    const job = defineJob({ name: 'job', keep: '1h', handle: () => 'done' });
+    const { queue, drain } = await openQueue(kind, { jobs: [job] });
+    const id = await queue.push(job);
+    await expect(queue.result(id, { timeout: 0 })).rejects.toThrow('has not ended within 0s');
+    await drain();
+    expect(await queue.result(id, { timeout: 0 })).toBe('done');
+  });
+});
+
+test('reschedule leaves a job that is paused at a step', async () => {
+  const job = defineJob({
+    name: 'job',
+    concurrency: { max: 1 },
+    handle: (_, { step }) => step.sleep('nap', '1h'),
+  });
+  const queue = createTestQueue({ jobs: [job] });
+  const id = await queue.push(job);
+  await queue.drain();
+  expect(await queue.reschedule(id, 0)).toBe(0);
+});
+
+test('purge leaves no data of a job whose keep has passed', async () => {
+  const job = defineJob({ name: 'job', keep: '1h', tags: () => ['customer:9'], handle() {} });
+  let skipped = 0;
+  const store = new MemoryStore(() => Date.now() + skipped);
+  const queue = queueWith({ store, jobs: [job] });
+  const id = await queue.push(job);
+  await queue.work({ stopWhenEmpty: true });
+  skipped = 2 * 3_600_000;
+  const stored = async () => (await store.read({ jobs: [id] })).jobs[0];
+  expect(await stored()).not.toBeNull();
+  expect(await queue.purge({ tag: 'customer:9' })).toBe(0);
+  expect(await stored()).toBeNull();
+});
+
+test("keepFailed spares a retried job for a day, and covers the job's onFailed", async () => {
+  const fail = () => Promise.reject(new PermanentError('no'));
+  const job = defineJob({ name: 'job', keepFailed: '1m', handle: fail, onFailed: fail });
+  const queue = createTestQueue({ jobs: [job], tries: 1 });
+  const id = await queue.push(job);
+  await queue.drain();
+  await queue.retry(id);
+  await queue.drain();
+  const leftAfter = async (time: '23h' | '2h') => {
+    await queue.advance(time);
+    await queue.drain();
+    return (await queue.jobs()).map(({ id }) => id);
+  };
+  expect([await leftAfter('23h'), await leftAfter('2h')]).toEqual([[id], []]);
+});
+
+test('a watch ends with its queue while its caller is busy, and when it is told to during a wait', async () => {
+  const job = defineJob({ name: 'job', handle: () => latch().opened });
+  const { queue } = await openQueue('memory');
+  const id = await queue.push(job);
+  const [busy, waiting] = [queue.watch(id), queue.watch(id)];
+  await Promise.all([busy.next(), waiting.next()]);
+  expect(await Promise.all([waiting.next(), waiting.return!()])).toMatchObject([
+    { done: true },
+    { done: true },
+  ]);
+  await queue.close();
+  await expect(busy.next()).rejects.toThrow('The queue was closed');
+});
+
+test('a schedule notices a small change of its interval, and names the job that holds its key', async () => {
+  const job = defineJob({ name: 'job', unique: { until: 'finished', for: '1h' }, handle() {} });
+  const queue = createTestQueue({ jobs: [job] });
+  const set = (id: string, every: '1d' | '1d 30m') =>
+    queue.schedules.set(id, schedule(job, undefined, { every }));
+  await set('changed', '1d');
+  for (const id of ['changed', 'fresh']) await set(id, '1d 30m');
+  const [changed, fresh] = await queue.schedules.list();
+  expect(changed).toMatchObject({ timing: 'every 1d 30m', nextAt: fresh.nextAt });
+
+  const id = await queue.schedules.runNow('fresh');
+  await queue.drain();
+  expect(await queue.schedules.runNow('fresh')).toBe(id);
+});

@@ -30,6 +30,7 @@ export class BatchRun extends Run {
   /** Passes on to a job what has happened to the call. */
   shareWith(member: Run): void {
     member.hasCalledSnooze = this.hasCalledSnooze;
+    member.sharesError = this.members.length > 1 && !this.failures.has(member);
     member.wasCutShort = this.wasCutShort;
     if (this.abortedBy) member.abort(this.abortedBy, this.abortReason!);
   }

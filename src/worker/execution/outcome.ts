@@ -93,7 +93,7 @@ export function failedTry(run: Run, how: Failure, attempt: number, { log }: Runt
       return pauseAfterAttempt(WORKER_DEFAULTS.backoff, failed, thrown);
     }
   };
-  const isPermanent = thrown instanceof PermanentError;
+  const isPermanent = thrown instanceof PermanentError && !run.sharesError;
   return {
     type: 'tryFailed',
     failure: how,

@@ -31,6 +31,8 @@ export class Run {
   /** Its try is over, or it was not started. Only its outcome is left to write. */
   isOver = false;
   thrown: unknown;
+  /** What is thrown comes from a batch, and may be about another of its jobs. */
+  sharesError = false;
   /** What is being written for it. A run has one move at a time. */
   move: Move | undefined;
   /** Set while that move is not its outcome but a write that the handler waits for, such as a step. */

@@ -35,7 +35,7 @@ export interface JobLimits {
   readonly isOrdered?: true | undefined;
   readonly fair?:
     { readonly key: string; readonly weight: number; readonly turn?: Turn | undefined } | undefined;
-  /** It had its fair turn while a narrow limit held it back, and now waits for that limit like any job. */
+  /** A narrow limit held it back at its turn, so it has gone to a further lane of its fair key. */
   readonly hasSteppedAside?: true | undefined;
   readonly isBatched?: true | undefined;
 }
@@ -149,9 +149,14 @@ function cachedDigest(...parts: string[]): string {
   return name;
 }
 
+export function isSplit({ rules }: Pick<JobLimits, 'rules'>): boolean {
+  return rules.some(({ isNarrow }) => isNarrow);
+}
+
 export function steppedAside(limits: JobLimits, queue: string): JobLimits {
+  const { key, weight } = limits.fair!;
   const rules = limits.rules.map((rule) => ({ ...rule, isNarrow: undefined }));
-  return { rules, lane: laneOf(rules, queue), hasSteppedAside: true };
+  return { rules, lane: laneOf(rules, queue, [key]), fair: { key, weight }, hasSteppedAside: true };
 }
 
 /** Only valid while the job stands where it was put. */
@@ -191,7 +196,7 @@ function currentRule(rule: Rule, job: JobSpec): Rule | undefined {
 export function coversLimits(stored: JobLimits | undefined, current: JobLimits, job: JobSpec): boolean {
   if (!stored || (current.isOrdered && !stored.isOrdered)) return false;
   if (current.isBatched && current.lane !== stored.lane) return false;
-  if (current.fair && !stored.fair && !stored.hasSteppedAside) return false;
+  if (current.fair && !stored.fair) return false;
   const admitted = currentRules(stored.rules, job);
   return current.rules.every(({ key, max, cost = 1 }) =>
     admitted.some((rule) => rule.key === key && rule.max <= max && (rule.cost ?? 1) >= cost),

@@ -277,7 +277,8 @@ function tooLate({ job, meta }: Subject): Failure {
 }
 
 function offer(subject: Subject, event: JobEvent<'offered'>): Transition {
-  const line = event.lane === null ? null : undefined;
+  // It stood in its line for the lane that it leaves.
+  const line = event.lane && subject.job.lane !== null ? null : undefined;
   return { set: { ...placed(subject, event), state: 'limited', lane: event.lane, line } };
 }
 

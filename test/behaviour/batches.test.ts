@@ -79,6 +79,19 @@ describe.each(storeKinds)('batches on %s', (kind) => {
     await expect.poll(() => calls.map(({ length }) => length)).toEqual([30, 30]);
   });
 
+  test('batches start although pushes of one millisecond joined their lane against the order of their ids', async () => {
+    const { job, calls } = recorded({});
+    const { queue, store, drain } = await openQueue(kind, { jobs: [job] });
+    const ids = await queue.pushMany(job, range(12));
+    const { headers } = await store.read({ headers: ids.slice(9) });
+    const writes = headers.map((job) => ({
+      jobs: [{ job, set: { state: 'parked', lane: { name: job.lane, turn: 0 } } }],
+    }));
+    await store.exchange({ writes });
+    await drain();
+    expect(calls.flat().sort((a, b) => a - b)).toEqual(range(12));
+  });
+
   test('each item has its own outcome and tries', async () => {
     const { job, calls } = recorded({ keep: '1h', retry: { tries: 3 } }, (items) => {
       for (const { data, job, fail } of items) {
@@ -95,6 +108,16 @@ describe.each(storeKinds)('batches on %s', (kind) => {
       { state: 'completed', attempts: 2 },
       { state: 'failed', attempts: 1, error: { message: 'Malformed.' } },
     ]);
+  });
+
+  test('a PermanentError that a batch throws only ends a job that ran alone', async () => {
+    const { job } = recorded({ retry: { tries: 2 } }, (items) => {
+      if (items.some(({ data }) => data === 1)) throw new PermanentError('Malformed.');
+    });
+    const { queue, drain } = await openQueue(kind, { jobs: [job] });
+    await queue.pushMany(job, range(3));
+    await drain();
+    expect(await queue.jobs()).toMatchObject([{ data: 1, state: 'failed' }]);
   });
 
   test('a throw fails the try of all, and last tries run alone', async () => {

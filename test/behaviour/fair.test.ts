@@ -197,6 +197,52 @@ describe.each(storeKinds)('fair turns on %s', (kind) => {
     await expect.poll(() => queue.counts()).toMatchObject({ default: { waiting: 3 } });
   });
 
+  test('a light key and a full one both get through a limit of one', async () => {
+    const { job, starts } = recorded({ concurrency: { max: 1 } });
+    const { queue, work } = await openQueue(kind, { jobs: [job] });
+    await queue.pushMany(job, backlog('light', 20, 0.5));
+    await queue.pushMany(job, backlog('full', 20));
+    work(5);
+    await expect.poll(() => starts.length).toBe(40);
+    expect(numbersOf(starts.slice(0, 24), 'light').length).toBeLessThanOrEqual(10);
+  });
+
+  test("jobs that wait for their user's limit stay in their order and in their key's turns", async () => {
+    const [starts, held] = [[] as Work[], latch()];
+    const user = ({ tenant, n }: Work) => (tenant === 'big' ? Math.floor(n / 30) : `small ${n}`);
+    const handle = (data: Work) => (starts.push(data), held.opened);
+    const { job } = recorded({ concurrency: { max: 1, key: user }, handle });
+    const { queue, work } = await openQueue(kind, { jobs: [job] });
+    await queue.pushMany(job, backlog('big', 180));
+    work(6);
+    await expect.poll(() => starts.length).toBe(6);
+    await queue.pushMany(job, backlog('small', 60));
+    held.open();
+    await expect.poll(() => starts.length, { timeout: 50_000 }).toBe(240);
+    expect(numbersOf(starts.slice(6, 106), 'small').length).toBeGreaterThanOrEqual(35);
+    const big = numbersOf(starts, 'big');
+    expect(big.toSorted((a, b) => Math.floor(a / 30) - Math.floor(b / 30))).toEqual(range(180));
+  });
+
+  test('a fair job shares an order with one that is not', async () => {
+    const concurrency = { name: 'order', max: 1, ordered: true, key: fair.key };
+    const { job, starts } = recorded({ concurrency });
+    const plain = recorded({ name: 'plain', fair: undefined, concurrency }, starts).job;
+    const { queue, drain } = await openQueue(kind, { jobs: [job, plain] });
+    for (const data of backlog('a', 6)) await queue.push(data.n % 2 ? plain : job, data);
+    await drain(3);
+    expect(numbersOf(starts, 'a')).toEqual(range(6));
+  });
+
+  test('jobs that wait follow a weight that a deploy has changed', async () => {
+    const starts: Work[] = [];
+    const named = (name: string, weight: number) => recorded({ name, fair: { ...fair, weight } }, starts).job;
+    const { queue, drain } = await openQueue(kind, { jobs: [named('light', 1), named('heavy', 3)] });
+    for (const name of ['light', 'heavy']) await queue.pushMany(named(name, 1), backlog(name, 70));
+    await drain(4);
+    expectShares(starts.slice(0, 80), { light: 1, heavy: 3 });
+  });
+
   test('a turn changes neither when a job is due nor when it may start', async () => {
     const dueTimes: number[] = [];
     const { job } = recorded({ handle: (_, { job }) => void dueTimes.push(Number(job.dueAt)) });

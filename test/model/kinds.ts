@@ -89,6 +89,9 @@ export const KINDS: Record<string, Kind> = {
   fairCostly: { options: { fair, rateLimit: [tokens, { max: 1, per: 20, key }], expires: 150 } },
   fairSplit: { options: { fair, concurrency: { max: 1, key: parity } } },
   fairSplitRated: { options: { fair, rateLimit: [sharedRate, { max: 1, per: 40, key: parity }] } },
+  fairLight: {
+    options: { fair: { key, weight: ({ key }: Data) => (key === 'a' ? 0.3 : 1) }, concurrency: { max: 1 } },
+  },
   fairOrdered: { options: { fair, concurrency: ordered } },
   fairDebounced: { options: { fair, debounce: { wait: 10, key: parity } } },
   fairSteps: { options: { fair, keep: 200 }, before: steps },

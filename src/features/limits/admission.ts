@@ -1,13 +1,13 @@
 // Decides which limited jobs start. Those that do not are left so that somebody is sure to come back to them:
 // the first job of a lane is in the workers' view, or waits in a limit's line; and the first job of a line is
 // in view, or sleeps until the limit opens, or is looked at when one of the limit's jobs ends.
-import { dueAtOf, steppedAside, turnOf, type Rule } from '../../job/limits.js';
+import { dueAtOf, isSplit, steppedAside, turnOf, type Rule } from '../../job/limits.js';
 import type { JobEvent, Placement } from '../../lifecycle/events.js';
 import { moveFor } from '../../lifecycle/machine.js';
 import { clockAt, endsJob, type Move } from '../../lifecycle/move.js';
 import type { Group } from './batches.js';
 import { Lineup, type Candidate, type LineupTerms, type Place } from './lineup.js';
-import { Room } from './room.js';
+import { Room, type Refusal } from './room.js';
 import type { Survey } from './survey.js';
 import type { Reached } from './turns.js';
 import { leadsLane, lineOf, hasSinglePermit, storedLimits, type Waiter } from './waiter.js';
@@ -129,11 +129,10 @@ export class Admission {
       this.#holdBack(first, lane, fillsUntil, this.#placementOf(candidate));
       return false;
     }
-    const hasNarrow = rules.some(({ isNarrow }) => isNarrow);
-    const refusal = this.#room.refusalOf(
-      first,
-      hasNarrow ? rules.filter(({ isNarrow }) => !isNarrow) : rules,
-    );
+    const hasNarrow = isSplit({ rules });
+    const refusal =
+      this.#room.refusalOf(first, hasNarrow ? rules.filter(({ isNarrow }) => !isNarrow) : rules) ??
+      (isLaneKnown && !awaitsRest ? undefined : this.#refusalOfBatch(first, rules));
     const { queues, passedOver, worker, grant } = this.#terms;
     const isWanted = queues.includes(job.queue) && !passedOver.has(job.id);
     const isStartable = isLaneKnown && isWanted && isAwake(first) && others.every(isAwake);
@@ -145,14 +144,9 @@ export class Admission {
       if (sleeps) this.#linesWithSleeper.add(line);
       this.#close(lane, 'blocked');
       this.#holdBack(first, line, sleeps ? refusal.until : undefined, this.#placementOf(candidate));
-    } else if (!refusal && hasNarrow && this.#room.refusalOf(first, rules)) {
-      // The key's other jobs need not wait for this one. It stays ahead of them, as some may need the same limit.
-      this.#move(first, {
-        type: 'offered',
-        lane: null,
-        limits: steppedAside(first.meta.limits!, job.queue),
-        dueAt: Math.min(dueAtOf(job, first), place.at) - 1,
-      });
+    } else if (!refusal && hasNarrow && this.#mustStepAside(first, rules)) {
+      const [limits, dueAt] = [steppedAside(first.meta.limits!, job.queue), dueAtOf(job, first)];
+      this.#move(first, { type: 'offered', lane: { name: limits.lane, turn: dueAt * 1000 }, limits, dueAt });
       this.hasMore = true;
     } else if (!refusal && isStartable && !awaitsRest && hasSlot) {
       this.#room.use(first, rules, worker, grant);
@@ -169,6 +163,22 @@ export class Admission {
       this.#offer(candidate, refusal ? [] : rules);
     }
     return false;
+  }
+
+  /**
+   * What a batch costs is only known with all of its jobs, so one that sleeps in a line is left to sleep. A round with
+   * no take, such as the audit's, may wake it, since its limit may have changed.
+   */
+  #refusalOfBatch({ job, batch }: Waiter, rules: readonly Rule[]): Refusal | undefined {
+    if (!batch || job.state !== 'waiting' || job.at <= this.#survey.now || this.#terms.queues.length === 0)
+      return undefined;
+    const rule = rules.find((each) => each.cost !== undefined && lineOf(each, job) === job.line);
+    return rule && { rule, until: job.at, isReserved: false };
+  }
+
+  /** The key's other jobs need not wait for one that a narrow limit holds back. Later ones of that limit follow it. */
+  #mustStepAside(waiter: Waiter, rules: readonly Rule[]): boolean {
+    return this.#survey.followAside.has(waiter) || this.#room.refusalOf(waiter, rules) !== undefined;
   }
 
   /** Shows the job to workers, and keeps room for it from the jobs behind. */
@@ -209,7 +219,8 @@ export class Admission {
 
   /** The job that is left first in a fair lane is given the key's next turn, unless it stands there already. */
   #placementOf({ first, turns, index }: Candidate): Placement | undefined {
-    const turn = turns?.turnFor(first, index, this.#reached);
+    // An ordered lane may also have jobs that take no turns.
+    const turn = first.fair && turns?.turnFor(first, index, this.#reached);
     const given = turnOf(first.job, first);
     if (!turn || (turn.at === first.job.dueAt && (given ? given.credit === turn.credit : index === 0)))
       return undefined;

@@ -66,9 +66,6 @@ export class Lineup {
     for (const [first] of byLane.values()) if (first!.fair) fairLeads.push(first!);
     this.#lanesOfKey = groupBy(fairLeads, ({ fair }) => fair!.key);
     for (const [name, waiters] of byLane) this.#addLane(waiters.sort(byPlace), survey.lanes.get(name));
-    for (const { waiters, goesOn } of survey.lines.values())
-      if (goesOn)
-        for (const last of this.#staying(waiters).sort(byPlace).slice(-1)) this.lastOfLine.add(last);
     for (const [queueIndex, front] of survey.fronts.entries()) {
       const { limited, pending } = front;
       const yields = front === this.#backlog && this.hasOvertakenTurns && terms.turnsGoFirst;
@@ -86,6 +83,24 @@ export class Lineup {
         a.cycle - b.cycle ||
         comparePositions(a, b, false),
     );
+    this.#noteLastOfLines();
+  }
+
+  /** By the order of places and not the line's own, or the job whose turn it is might never be allowed to start. */
+  #noteLastOfLines(): void {
+    const lines = [...this.#survey.lines.values()].filter(({ goesOn }) => goesOn);
+    if (lines.length === 0) return;
+    const ranks = new Map<Waiter, number>();
+    for (const [rank, { holds }] of this.places.entries())
+      if (typeof holds === 'object')
+        for (const waiter of [holds.first, ...holds.others]) ranks.set(waiter, rank);
+    const rankOf = (waiter: Waiter): number => ranks.get(waiter) ?? this.places.length;
+    for (const { waiters } of lines) {
+      const last = this.#staying(waiters)
+        .sort((a, b) => rankOf(a) - rankOf(b) || byPlace(a, b))
+        .at(-1);
+      if (last) this.lastOfLine.add(last);
+    }
   }
 
   #staying(waiters: readonly Waiter[]): Waiter[] {
@@ -123,11 +138,14 @@ export class Lineup {
       if (fair) this.hasOvertakenTurns ||= this.#isOvertaken(holder);
       const siblings = (fair && this.#lanesOfKey.get(fair.key)) ?? [holder];
       const turns = fair && this.#survey.usage.turns.of(holder, siblings, this.#backOf(first.job.queue));
+      // A lane's own order holds if its candidates share the place of the job that the workers saw. Batches
+      // have places of their own, though none before an earlier batch, or that one could never start.
+      let lead = holder;
       equals.forEach((candidate, index) => {
         candidate.index = index;
         candidate.turns = turns;
-        // A lane's own order holds if its candidates share the place of the job that the workers saw.
-        this.#place(candidate, fair || isOrdered ? holder : candidate.first, turns?.placeOf(index));
+        if (!fair && !isOrdered && byPlace(candidate.first, lead) > 0) lead = candidate.first;
+        this.#place(candidate, lead, turns?.placeOf(index));
       });
     }
   }

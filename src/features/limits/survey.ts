@@ -1,4 +1,4 @@
-import type { Rule } from '../../job/limits.js';
+import { isSplit, steppedAside, type Rule } from '../../job/limits.js';
 import { readMeta } from '../../job/meta-text.js';
 import { endsJob, type Move, type Subject } from '../../lifecycle/move.js';
 import type { Front, Head, Plan } from '../../store/contract.js';
@@ -6,6 +6,7 @@ import type { JobHeader } from '../../store/jobs.js';
 import { groupBy } from '../../support/collections.js';
 import { handlerToken, runningHandlers } from '../control/cancelled-handlers.js';
 import { PERMIT_RECORDS, type Permits } from './permits.js';
+import { lacksCredit } from './turns.js';
 import { isRate, type Usage } from './usage.js';
 import { isDueBefore, leadsLane, lineOf, hasSinglePermit, type Waiter } from './waiter.js';
 
@@ -50,13 +51,29 @@ export class Survey {
   readonly waiters = new Map<string, Waiter>();
   readonly lanes = new Map<string, Listed>();
   readonly lines = new Map<string, Listed>();
+  /** Jobs of fair lanes whose narrow limits have earlier jobs, which have stepped aside. */
+  readonly followAside = new Set<Waiter>();
   readonly #scope: Scope;
   /** The jobs of the moves, as they were before. */
   readonly #leavers: Waiter[];
   /** Those of them that are in a lane or line. They are read with it, and do not count. */
   readonly #leaving: Record<List, Map<string | null, Waiter[]>>;
 
-  constructor(scope: Scope, usage: Usage) {
+  /**
+   * A fair job that is short of credit has a later place than it shows, which takes its lane to tell. Judged by turns
+   * with and without that, two such jobs of a line would make way for each other for ever. So their lanes are read too.
+   */
+  static *of(scope: Scope, newUsage: () => Usage): Plan<Survey> {
+    const survey = new Survey(scope, newUsage());
+    yield* survey.#read();
+    const unplaced = [...survey.lines.values()]
+      .flatMap(({ waiters }) => waiters)
+      .flatMap((waiter) => (lacksCredit(waiter) && !survey.lanes.has(waiter.lane) ? waiter.lane : []));
+    if (unplaced.length === 0) return survey;
+    return yield* Survey.of({ ...scope, lanes: [...new Set([...scope.lanes, ...unplaced])] }, newUsage);
+  }
+
+  private constructor(scope: Scope, usage: Usage) {
     this.usage = usage;
     this.#scope = scope;
     this.#leavers = scope.moves.map(({ job, meta }) => scope.waiterFor(job, meta));
@@ -67,7 +84,7 @@ export class Survey {
     };
   }
 
-  *read(): Plan<void> {
+  *#read(): Plan<void> {
     const { queues, frontSize, windows, checksAllPermits } = this.#scope;
     // Where keys run one job at a time, as is usual, this first call is the only one.
     const sole = this.#leavers.filter(hasSinglePermit);
@@ -94,8 +111,13 @@ export class Survey {
     const inLanes: Waiter[] = [];
     for (const { waiters } of this.lanes.values()) for (const waiter of waiters) inLanes.push(waiter);
     const moreLines = this.#rateLines(inLanes);
-    const second = yield* this.usage.load(inLanes, { lines: moreLines });
+    const split = known.concat(inLanes).filter(isSplit);
+    const aside = [...groupBy(split, ({ job, meta }) => steppedAside(meta.limits!, job.queue).lane)];
+    const asideHeads = aside.map(([name]) => ({ name, limit: 1 }));
+    const second = yield* this.usage.load(inLanes, { lines: moreLines, lanes: asideHeads });
     this.#list(this.lines, moreLines, second?.lines);
+    for (const [index, [, waiters]] of aside.entries())
+      if (second!.lanes[index]!.length > 0) for (const waiter of waiters) this.followAside.add(waiter);
     yield* this.#readPermits(known.concat(inLanes));
   }
 

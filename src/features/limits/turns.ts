@@ -1,7 +1,7 @@
 // Fair keys take turns by deficit round robin. Only a key's first job is in the workers' view. At its turn the key
 // may start as many jobs as its weight, and its next job then goes to the back of the queue. All turns of one
 // cycle share a place, so each key has one turn in each cycle, whichever workers serve it.
-import { dueAtOf, inQueue, turnOf, type Turn } from '../../job/limits.js';
+import { dueAtOf, inQueue, isSplit, turnOf, type Turn } from '../../job/limits.js';
 import type { JobHeader } from '../../store/jobs.js';
 import type { RecordChange, RecordRef } from '../../store/records.js';
 import { timeOf, type Waiter } from './waiter.js';
@@ -10,6 +10,8 @@ const GROUP = '$turns';
 const KEPT_FOR = 86_400_000;
 /** Keeps sums of fractions from falling just short of a whole job. */
 const ROUNDING = 1e-9;
+/** A lane costs a write for each cycle that it sits out, so a key's weight is split no further. */
+const MOST_SHARES = 32;
 
 const recordAt = (key: string): RecordRef => ({ group: GROUP, key });
 const backKey = ({ queue, priority }: JobHeader): string => inQueue(`back${priority}`, queue);
@@ -25,6 +27,11 @@ export interface LaneTurns {
   placeOf(start: number): { at: number; cycle: number };
   /** For the job that is left first after so many starts. */
   turnFor(waiter: Waiter, starts: number, reached: Reached): Turn;
+}
+
+/** Its key has yet to earn a whole start. */
+export function lacksCredit(waiter: Waiter): boolean {
+  return (turnOf(waiter.job, waiter)?.credit ?? 1) < 1 - ROUNDING;
 }
 
 export class Turns {
@@ -47,7 +54,7 @@ export class Turns {
     for (const waiter of waiters) {
       const { job, fair } = waiter;
       if (!fair) continue;
-      if (this.#sharesKeys) records.set(fair.key, recordAt(fair.key));
+      if (this.#sharesKey(waiter)) records.set(fair.key, recordAt(fair.key));
       if (job.queue !== last?.queue || job.priority !== last.priority)
         records.set(backKey(job), recordAt(backKey(job)));
       last = job;
@@ -66,8 +73,8 @@ export class Turns {
   of(holder: Waiter, siblings: readonly Waiter[], from: number): LaneTurns {
     const { job, fair, lane } = holder;
     const [given, at] = [turnOf(job, holder), timeOf(holder)];
-    const unread = this.#sharesKeys ? this.#unreadLanes(holder, siblings) : 0;
-    const weight = fair!.weight / (siblings.length + unread);
+    const unread = this.#sharesKey(holder) ? this.#unreadLanes(holder, siblings) : 0;
+    const weight = fair!.weight / Math.min(siblings.length + unread, MOST_SHARES);
     const credit = given?.credit ?? Math.max(1, weight);
     const key = backKey(job);
     const last = Number(this.#stored.get(key) ?? -Infinity);
@@ -83,7 +90,8 @@ export class Turns {
         const cycle = Math.min(cycleOf(starts), Math.max(reached.cycle + 1, first + Number(reached.isAtEnd)));
         const place = cycle > Math.max(reached.cycle, 2) ? back + 1 : timeOfCycle(cycle);
         if (cycle > 1) this.#backs.set(key, Math.max(place, this.#backs.get(key) ?? place));
-        this.#lanes.get(fair!.key)?.set(lane, place);
+        const lanes = this.#lanes.get(fair!.key);
+        if (lanes && lanes.size < MOST_SHARES) lanes.set(lane, place);
         const earned = (cycle - first) * weight;
         return { at: place, credit: credit + earned - starts, dueAt: dueAtOf(waiter.job, waiter) };
       },
@@ -102,6 +110,10 @@ export class Turns {
       return value === this.#stored.get(key) ? [] : { group: GROUP, key, value, expiresAt: now + KEPT_FOR };
     });
     return [...backs, ...lanes];
+  }
+
+  #sharesKey(waiter: Waiter): boolean {
+    return this.#sharesKeys || waiter.hasSteppedAside || isSplit(waiter);
   }
 
   /** How many more lanes the key has. */

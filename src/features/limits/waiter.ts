@@ -11,14 +11,16 @@ export interface Waiter extends Subject, JobLimits {
 }
 
 export function waiterFor(job: JobHeader, spec: JobSpec | undefined, meta = readMeta(job)): Waiter {
-  const { rules, lane, isOrdered, fair, isBatched } = storedLimits(job, meta);
+  const { rules, lane, isOrdered, fair, isBatched, hasSteppedAside } = storedLimits(job, meta);
+  const weight = spec?.fair && (spec.fair.weight ?? 1);
   const batch = isBatched && spec?.batch;
   return {
     job,
     meta,
     lane: job.lane ?? lane,
     isOrdered,
-    fair,
+    fair: fair && typeof weight === 'number' && weight !== fair.weight ? { ...fair, weight } : fair,
+    hasSteppedAside,
     isBatched,
     batch,
     rules: spec ? currentRules(rules, spec) : rules,

@@ -1,7 +1,8 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { defineJob, unchecked } from 'drayq';
+import { MemoryStore } from 'drayq/store';
 import { describe, expect, test } from 'vitest';
-import { latch, openQueue, range } from '../support/queues.ts';
+import { latch, openQueue, queueWith, range } from '../support/queues.ts';
 import { storeKinds } from '../support/stores.ts';
 
 type Call = { tenant: string; tokens?: number; slots?: number };
@@ -174,4 +175,38 @@ test.each([
   [{ concurrency: { max: 1, cost: 2 } }, /cost/],
 ])('a list that cannot work is refused (%#)', (options, message) => {
   expect(() => defineJob({ name: 'job', ...options })).toThrow(message);
+});
+
+test('a costly job keeps the room that it has waited for while it waits for a permit', async () => {
+  const rateLimit = { name: 'tokens', max: 10, per: '30s', cost: (cost: number) => cost } as const;
+  const [concurrency, holds, started] = [{ name: 'database', max: 1 }, [latch(), latch()], [] as string[]];
+  const define = (name: string, options: object, hold?: (n: number) => unknown) =>
+    defineJob({
+      name,
+      data: unchecked<number>(),
+      ...options,
+      handle: (n) => (started.push(name), hold?.(n)),
+    });
+  const [cheap, costly] = [define('cheap', { rateLimit }), define('costly', { rateLimit, concurrency })];
+  const other = define('other', { concurrency }, (n) => holds[n].opened);
+  const startsOf = (name: string) => expect.poll(() => started.filter((each) => each === name).length);
+  let skipped = 0;
+  const store = new MemoryStore(() => Date.now() + skipped);
+  const queue = queueWith({ store, jobs: [cheap, costly, other], grace: 0 });
+  void queue.work({ concurrency: 20 });
+
+  await queue.push(other, 0);
+  await queue.pushMany(cheap, Array(10).fill(1));
+  await startsOf('cheap').toBe(10);
+  skipped = 15_000;
+  await queue.push(costly, 8);
+  await queue.push(other, 1);
+  holds[0].open();
+  await startsOf('other').toBe(2);
+  await queue.pushMany(cheap, Array(10).fill(1));
+  await expect.poll(() => queue.count({ state: 'waiting' })).toBe(11);
+  skipped = 31_000;
+  await startsOf('cheap').toBe(12);
+  holds[1].open();
+  await startsOf('costly').toBe(1);
 });

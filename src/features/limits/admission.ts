@@ -139,7 +139,7 @@ export class Admission {
     const hasSlot = this.#slots > 0 && !(first.fair && this.#isTurnPending);
 
     if (refusal && !(refusal.isReserved && job.state === 'limited' && !hasSlot)) {
-      const line = this.#room.awaitRoom(first, refusal);
+      const line = this.#room.awaitRoom(first, rules, refusal);
       const sleeps = line !== null && refusal.until < Infinity && !this.#linesWithSleeper.has(line);
       if (sleeps) this.#linesWithSleeper.add(line);
       this.#close(lane, 'blocked');

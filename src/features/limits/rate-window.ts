@@ -84,14 +84,14 @@ export class RateWindow {
     this.#isChanged = true;
   }
 
-  /** The job of another queue that has waited for room since before this one. It counts for `grace` past its time. */
+  /** The job of another line that has waited for room since before this one. It counts for `grace` past its time. */
   claimBefore(line: string, job: JobHeader, grace: number): Claim | undefined {
     const { claim } = this.#saved;
     const counts = claim && claim.line !== line && claim.until + grace > this.#now;
     return counts && comparePositions(claim, { ...job, at: job.dueAt }, true) < 0 ? claim : undefined;
   }
 
-  /** A line keeps its own order. This tells the lines of other queues of a job with a cost that waits. */
+  /** A line keeps its own order. This tells the other lines of a job with a cost that waits. */
   claim(line: string, job: JobHeader, cost: number, until: number, grace: number): void {
     const { claim } = this.#saved;
     const isKnown = claim?.id === job.id && claim.until === until;

@@ -66,7 +66,11 @@ export class Room {
   }
 
   /** Notes that a job waits for the limit. Gives its line, or null if its lane is looked at anyway. */
-  awaitRoom({ job, lane }: Waiter, { rule, until, isReserved }: Refusal): string | null {
+  awaitRoom(
+    { job, lane }: Waiter,
+    rules: readonly Rule[],
+    { rule, until, isReserved }: Refusal,
+  ): string | null {
     const line = lineOf(rule, job);
     if (isRate(rule)) {
       // Cheaper jobs must not keep using up the room that this one waits for.
@@ -76,6 +80,12 @@ export class Room {
         this.#usage.windows.get(rule.key)!.claim(line, job, rule.cost, until, this.#offerTime);
       return line;
     }
+    // The room that it has just waited for is kept for one span, or the two limits might never be open together.
+    const waited = rules.find((each) => each.cost !== undefined && lineOf(each, job) === job.line);
+    if (waited)
+      this.#usage.windows
+        .get(waited.key)!
+        .claim(line, job, waited.cost!, this.#now + waited.per!, this.#offerTime);
     const permits = this.#usage.permits.of(rule.key);
     // A job that ends has its own lane looked at.
     if (!isReserved && job.line !== line && permits.holders.size > 0 && permits.lane === lane) return null;

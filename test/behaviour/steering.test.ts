@@ -58,6 +58,25 @@ describe.each(storeKinds)('steering on %s', (kind) => {
     expect(await queue.tryPush(job)).toEqual({ id: first, isDuplicate: true });
   });
 
+  test('purge deletes a running job although a retry comes between its cancel and its deletion', async () => {
+    const held = latch();
+    const job = defineJob({ name: 'job', handle: () => held.opened });
+    const { queue, another, store, work, stateOf } = await openQueue(kind, { jobs: [job] });
+    const id = await queue.push(job);
+    work();
+    await expect.poll(() => stateOf(id)).toBe('running');
+    const exchange = store.exchange.bind(store);
+    store.exchange = async (given) => {
+      if (given.writes[0]?.jobs?.[0]?.set !== null) return exchange(given);
+      store.exchange = exchange;
+      await queue.retry(id);
+      return exchange(given);
+    };
+    expect(await another({ store }).purge(id)).toBe(1);
+    expect(await stateOf(id)).toBe('gone');
+    held.open();
+  });
+
   test('result gives that of a job which has completed, however short the timeout', async () => {
     const job = defineJob({ name: 'job', keep: '1h', handle: () => 'done' });
     const { queue, drain } = await openQueue(kind, { jobs: [job] });

@@ -89,7 +89,8 @@ async function finishCancelling(
 
 async function purgeCancelled(store: Store, cancels: readonly Move[]): Promise<void> {
   const { headers } = await store.read({ headers: cancels.map(({ job }) => job.id) });
-  await forgetJobs(
+  // They are not simply forgotten, since a retry may have brought one back meanwhile.
+  await purgeJobs(
     store,
     headers.filter((job) => job !== null),
   );

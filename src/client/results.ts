@@ -33,6 +33,7 @@ export async function awaitResult(
     if (isKept(job, settings)) return undefined;
     return `${job.name} is deleted when it completes, so it has no result to wait for. Give it keep, such as keep: '1h'.`;
   };
+
   const expiry = new AbortController();
   const expire = (): void =>
     expiry.abort(

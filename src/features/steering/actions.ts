@@ -145,14 +145,8 @@ export async function rescheduleJobs(
   // A job that is moved down its list is met again there.
   const isUnmoved: IsMeant = (job) => isMeant(job) && readMeta(job).history?.movedBy !== event.call;
   const isMovable: IsMeant = (job) => (job.state !== 'parked' && job.state !== 'waiting') || isHeldBack(job);
-  return (
-    await apply(
-      store,
-      jobs,
-      (job) => isMovable(job) && isUnmoved(job),
-      () => event,
-    )
-  ).length;
+  const applies: IsMeant = (job) => isMovable(job) && isUnmoved(job);
+  return (await apply(store, jobs, applies, () => event)).length;
 }
 
 export function isGivenUp({ state }: JobHeader): boolean {

@@ -86,14 +86,13 @@ export async function steer(
     if (job && isMeant(job)) total.done = await actOn([job]);
     return total;
   }
-  // Jobs whose time to be kept is over match no filter, but their data is there until a sweep.
-  if (verb === 'purge' || verb === 'forget') while (await store.sweep?.());
   // A job that has not ended can move from a list that is yet to be walked to one that has been, so these go round again.
   const repeats = STATES[verb].includes('waiting') && !isIndexed(store, filter);
   for (let before = -1; before < 0 || (repeats && total.done > before);) {
     before = total.done;
     for await (const found of walk(store, filter, STATES[verb])) {
       seenAt = found.now;
+      if (verb === 'purge' || verb === 'forget') await forgetJobs(store, found.unswept ?? []);
       const jobs = found.jobs.filter(isMeant);
       if (jobs.length === 0) continue;
       total.done += await actOn(jobs);

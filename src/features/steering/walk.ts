@@ -3,7 +3,7 @@ import { indexKey } from '../../job/tags.js';
 import type { Search, Store } from '../../store/contract.js';
 import type { JobHeader } from '../../store/jobs.js';
 import { nextTurn } from '../../support/timers.js';
-import { matches, type Filter } from './filter.js';
+import { matches, visible, type Filter } from './filter.js';
 import { listJobs, queueNames, type ListPlace } from './listing.js';
 
 const AT_ONCE = 500;
@@ -11,6 +11,8 @@ const AT_ONCE = 500;
 /** The jobs that matched in one read, which may be none. */
 export interface Found {
   jobs: JobHeader[];
+  /** In an index: those that would match, had their time to be kept not passed. Their data is still there. */
+  unswept?: JobHeader[];
   now: number;
   isLast: boolean;
   /** In the lists: the last job that was read, whether or not it matched. */
@@ -57,7 +59,8 @@ export async function* walkIndex(store: Store, filter: Filter, by = filter): Wal
   const search = { ...searchFor(by), limit: AT_ONCE };
   for (let after: string | undefined; ;) {
     const { jobs, next, now } = await store.search!({ ...search, after });
-    yield { jobs: jobs.filter((job) => matches(filter, job, now)), now, isLast: next === null };
+    const unswept = jobs.filter((job) => !visible(job, now) && matches(filter, job, -Infinity));
+    yield { jobs: jobs.filter((job) => matches(filter, job, now)), unswept, now, isLast: next === null };
     if (next === null) return;
     after = next;
     // SQLite answers without yielding, and the process may be serving an application.

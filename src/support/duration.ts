@@ -137,7 +137,7 @@ function sum(parts: [unit: string, amount: unknown][]): number {
   return total;
 }
 
-/** The two largest units of a time in milliseconds, as in `1m 30s`. */
+/** The largest units of a time in milliseconds, as in `1m 30s`. */
 export function formatDuration(milliseconds: number, units = 2): string {
   const parts: string[] = [];
   let rest = Math.round(milliseconds);

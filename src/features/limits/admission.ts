@@ -10,7 +10,7 @@ import { Lineup, type Candidate, type LineupTerms, type Place } from './lineup.j
 import { Room, type Refusal } from './room.js';
 import type { Survey } from './survey.js';
 import type { Reached } from './turns.js';
-import { leadsLane, lineOf, hasSinglePermit, storedLimits, type Waiter } from './waiter.js';
+import { awaitedCostRule, leadsLane, lineOf, hasSinglePermit, storedLimits, type Waiter } from './waiter.js';
 
 export interface Terms extends LineupTerms {
   slots: number;
@@ -172,7 +172,7 @@ export class Admission {
   #refusalOfBatch({ job, batch }: Waiter, rules: readonly Rule[]): Refusal | undefined {
     if (!batch || job.state !== 'waiting' || job.at <= this.#survey.now || this.#terms.queues.length === 0)
       return undefined;
-    const rule = rules.find((each) => each.cost !== undefined && lineOf(each, job) === job.line);
+    const rule = awaitedCostRule(job, rules);
     return rule && { rule, until: job.at, isReserved: false };
   }
 

@@ -1,6 +1,6 @@
 import type { Rule } from '../../job/limits.js';
 import { isRate, type Usage } from './usage.js';
-import { lineOf, type Waiter } from './waiter.js';
+import { awaitedCostRule, lineOf, type Waiter } from './waiter.js';
 
 export interface Refusal {
   rule: Rule;
@@ -81,7 +81,7 @@ export class Room {
       return line;
     }
     // The room that it has just waited for is kept for one span, or the two limits might never be open together.
-    const waited = rules.find((each) => each.cost !== undefined && lineOf(each, job) === job.line);
+    const waited = awaitedCostRule(job, rules);
     if (waited)
       this.#usage.windows
         .get(waited.key)!

@@ -56,6 +56,11 @@ export function lineOf({ key }: Rule, { queue }: JobHeader): string {
   return inQueue(key, queue);
 }
 
+/** The rate limit with a cost in whose line the job stands, if any. */
+export function awaitedCostRule(job: JobHeader, rules: readonly Rule[]): Rule | undefined {
+  return rules.find((rule) => rule.cost !== undefined && lineOf(rule, job) === job.line);
+}
+
 /** The other parked jobs wait for their transaction, and the other waiting ones at a step. */
 export function isHeldBack(job: JobHeader): boolean {
   return job.state === 'parked' ? !readMeta(job).held : job.state === 'waiting' && job.line !== null;

@@ -2,8 +2,10 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { defineJob, unchecked } from 'drayq';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
+import { Audit } from '../../src/features/limits/audit.js';
+import { MemoryStore } from '../../src/store/memory/memory-store.js';
 import { mortalWorker } from '../support/mortal-worker.ts';
-import { latch, openQueue, range } from '../support/queues.ts';
+import { latch, openQueue, queueWith, range } from '../support/queues.ts';
 import { onAllAtOnce, sharedStoreKinds, storeKinds } from '../support/stores.ts';
 
 const data = unchecked<number>();
@@ -138,6 +140,15 @@ describe.each(storeKinds)('on %s', (kind) => {
     expect(await drain({ rateLimit: { max: 5, per: '1h' } })).toEqual({ ran: 4 });
     expect(await drain({})).toEqual({ ran: 15 });
   });
+});
+
+test('an audit leaves a job in view under an unused rate limit, though time passes between its reads', async () => {
+  const job = defineJob({ name: 'job', data, rateLimit: { max: 5, per: '1s' }, handle() {} });
+  let now = Date.now();
+  const store = new MemoryStore(() => ++now);
+  const [first] = await queueWith({ store }).pushMany(job, range(3));
+  await new Audit(store, new Map([['job', job]])).step();
+  expect((await store.read({ headers: [first] })).headers).toMatchObject([{ state: 'limited' }]);
 });
 
 test.each(sharedStoreKinds)(

@@ -218,7 +218,7 @@ export class Dispatcher implements Feature {
     };
     const admission = new Admission(survey, { ...demand, ...terms, moves: moving });
     batch.moves.push(...admission.moves);
-    const records = survey.usage.changes(survey.now);
+    const records = survey.usage.changes();
     if (records.length > 0) batch.write({ records });
     batch.take &&= {
       ...batch.take,

@@ -44,7 +44,6 @@ export interface Scope {
 
 /** What a round has read: the jobs that might start, and the use of their limits once the moves have applied. */
 export class Survey {
-  now!: number;
   fronts: Front[] = [];
   frontsReadAt = -Infinity;
   readonly usage: Usage;
@@ -84,6 +83,10 @@ export class Survey {
     };
   }
 
+  get now(): number {
+    return this.usage.now;
+  }
+
   *#read(): Plan<void> {
     const { queues, frontSize, windows, checksAllPermits } = this.#scope;
     // Where keys run one job at a time, as is usual, this first call is the only one.
@@ -93,7 +96,7 @@ export class Survey {
     const fronts = queues.map((name) => ({ name, limit: frontSize }));
     const shards = checksAllPermits || sole.length > 1 ? PERMIT_RECORDS : [];
     const start = yield* this.usage.load(this.#leavers, { fronts, lanes: freed }, { windows, shards });
-    if (start) this.now = this.frontsReadAt = start.now;
+    if (start) this.frontsReadAt = start.now;
     this.fronts = start?.fronts.map((front) => this.#inReach(front)) ?? [];
     const known = ([] as Waiter[]).concat(
       ...this.fronts.map(({ limited }) => this.#note(limited)),
@@ -104,7 +107,6 @@ export class Survey {
     const lanes = this.#laneHeads(known);
     const lines = this.#rateLines(known);
     const first = yield* this.usage.load(known, { lanes, lines });
-    this.now = first?.now ?? this.now;
     this.#list(this.lanes, lanes, first?.lanes);
     this.#list(this.lines, lines, first?.lines);
 

@@ -12,6 +12,8 @@ export function isRate({ option }: Pick<Rule, 'option'>): boolean {
 
 /** How much of each limit is in use, for the limits that have been read. */
 export class Usage {
+  /** Of the last read. By an earlier time, a window that was read later would seem to be shut. */
+  now!: number;
   readonly windows = new Map<string, RateWindow>();
   readonly permits = new PermitTable();
   readonly turns: Turns;
@@ -32,6 +34,7 @@ export class Usage {
     if (records.length === 0 && Object.values(lists).every(({ length }) => length === 0)) return undefined;
     const snapshot = yield { ...lists, records };
     const { records: stored, now } = snapshot;
+    this.now = now;
     let index = 0;
     for (const key of windows) this.windows.set(key, new RateWindow(key, stored[index++]!, now));
     for (const record of shards) this.permits.note(record, stored[index++]!);
@@ -39,9 +42,9 @@ export class Usage {
     return snapshot;
   }
 
-  changes(now: number): RecordChange[] {
+  changes(): RecordChange[] {
     const windows = [...this.windows.values()].flatMap((window) => window.changes());
-    return [...windows, ...this.permits.changes(), ...this.turns.changes(now)];
+    return [...windows, ...this.permits.changes(), ...this.turns.changes(this.now)];
   }
 
   #lacking(

@@ -108,7 +108,10 @@ export function upgradeTables(names: Names): string[] {
   IF EXISTS (SELECT FROM pg_catalog.pg_attribute WHERE attrelid = '${jobs}'::regclass AND attname = 'until_taken') THEN
     ${renames.join('\n    ')}
     ALTER TABLE ${jobs} ADD is_limited smallint NOT NULL DEFAULT 0, ADD turn bigint, ADD line text COLLATE "C", ADD expiry bigint;
-    ALTER TABLE ${jobs} ADD moved_in xid8, ADD taken_at bigint, ADD tags text COLLATE "C", ADD name_group integer;
+    -- The WAL has a row up to the last column that changed, so what a take writes has to stand before the data.
+    ALTER TABLE ${jobs} RENAME expires_at TO taken_at;
+    ALTER TABLE ${jobs} ADD moved_in xid8, ADD expires_at bigint, ADD tags text COLLATE "C", ADD name_group integer;
+    UPDATE ${jobs} SET expires_at = taken_at, taken_at = NULL WHERE taken_at IS NOT NULL;
     ALTER TABLE ${jobs} ALTER moved_in SET DEFAULT pg_current_xact_id();
     ALTER TABLE ${records} ADD written_at bigint NOT NULL DEFAULT 0,
       DROP CONSTRAINT ${prefix}_records_pkey, ADD PRIMARY KEY (name, written_at);

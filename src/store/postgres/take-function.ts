@@ -1,6 +1,6 @@
 // A worker's round as a function: one round trip, and plans that are kept even behind PgBouncer.
 import { NEVER } from '../jobs.js';
-import { FIELDS, IN_ORDER, JOB, STATE_CODES } from '../sql/job-rows.js';
+import { fieldsWith, IN_ORDER, JOB, STATE_CODES } from '../sql/job-rows.js';
 import { MAX_PROMOTED, PROMOTION } from '../sql/look.js';
 import { raw } from '../sql/statement.js';
 import { ADMISSION, holding, releasing } from '../sql/take.js';
@@ -13,6 +13,9 @@ const BEFORE_ALL_RANKS = -2_000_000;
 const BEFORE_ALL_TIMES = Number.MIN_SAFE_INTEGER;
 /** To lock so many rows costs about as much as to be ready for an error. */
 const FEW = 20;
+
+/** From the updated row of a job that had no holder. To join in the old row would cost a third more. */
+const FIELDS_BEFORE_TAKE = fieldsWith('token - 1', 'attempts - 1', 'NULL');
 
 export const NOTE_MOVE = raw(', moved_in = DEFAULT');
 
@@ -142,11 +145,11 @@ BEGIN
 
   IF clock < calm_until THEN
     this_queue := cursor_queue;
-    -- A job that was changed during this statement is locked but not updated. The loop below takes it.
-    RETURN QUERY ${taking} FROM (
-      SELECT ctid AS place, ${FIELDS.text} ${takeable} AND (sort_rank, at, id) >= (cursor_rank, cursor_at, cursor_id)
+    -- A job that was abandoned, or changed during this statement, is locked but not updated. The loop below takes it.
+    RETURN QUERY ${taking} WHERE held_by IS NULL AND ctid = ANY (ARRAY(
+      SELECT ctid ${takeable} AND (sort_rank, at, id) >= (cursor_rank, cursor_at, cursor_id)
       AND ${guardHolds} AND ${isCalm} ${IN_ORDER.text} LIMIT wanted FOR UPDATE SKIP LOCKED
-    ) AS claimed WHERE ctid = place RETURNING claimed.fields, meta, data;
+    )) RETURNING ${FIELDS_BEFORE_TAKE.text}, meta, data;
     GET DIAGNOSTICS taken = ROW_COUNT;
     wanted := wanted - taken;
     has_taken := FOUND;

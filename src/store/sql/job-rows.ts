@@ -77,12 +77,15 @@ const tagged = (tag: string, column: string, value = column): string =>
  * Drivers pay by the column, so the short fields share one, a line each. Those that most jobs lack
  * start with a letter, and are left out when null. The holder is last, since it may have several lines.
  */
-export const FIELDS =
-  raw(`concat_ws('\n', id, queue, token, name, state, priority, attempts, at, due_at, created_at,
-  CASE WHEN is_limited + owns_records > 0 OR expires_at IS NOT NULL OR COALESCE(lane, line, key_name, tags, held_by) IS NOT NULL
+export function fieldsWith(token: string, attempts: string, holder: string): Sql {
+  return raw(`concat_ws('\n', id, queue, ${token}, name, state, priority, ${attempts}, at, due_at, created_at,
+  CASE WHEN is_limited + owns_records > 0 OR expires_at IS NOT NULL OR COALESCE(lane, line, key_name, tags, ${holder}) IS NOT NULL
   THEN concat_ws('\n', CASE WHEN is_limited = 1 THEN 'i' END, CASE WHEN owns_records = 1 THEN 'r' END, ${tagged('e', 'expires_at')},
   ${tagged('a', 'lane')}, ${tagged('n', 'line')}, ${tagged('k', 'key_name', 'key_hold, key_name')},
-  ${tagged('g', 'tags')}, ${tagged('t', 'held_by', 'taken_at')}, ${tagged('w', 'held_by')}) END) AS fields`);
+  ${tagged('g', 'tags')}, ${tagged('t', holder, 'taken_at')}, ${tagged('w', holder)}) END) AS fields`);
+}
+
+export const FIELDS = fieldsWith('token', 'attempts', 'held_by');
 
 export const HEADER = sql`${FIELDS}, meta`;
 

@@ -30,6 +30,21 @@ describe.each(sqlKinds)('%s: a take in the middle of a backlog', (kind) => {
     expect(jobs[0]?.id ?? stoppedBy).toBe(expected);
   });
 
+  test('hands over an abandoned job in its place, and each job as it is stored', async () => {
+    const address = await freshStore(kind);
+    const [trial, other] = [trialOn(address), trialOn(address)];
+    const key = (name, hold) => ({ key: { name, hold } });
+    await other.add(...['a', 'b', 'c', 'd', 'e'].map((id) => job(id)));
+    await other.add(job('f', key('F', 'untilTaken')), job('g', key('G', 'firmUntilTaken')));
+    await other.offer({ limit: 5, lease: 0 });
+    for (const id of 'abcd') await other.change(id, { state: 'pending', at: 1 });
+    for (let count = 0; count < 3; count++) await trial.offer({ limit: 1 });
+
+    const { jobs } = await trial.offer({ limit: 4 });
+    expect(jobs.map(({ id, abandoned }) => id + (abandoned ? '!' : ''))).toEqual(['d', 'e!', 'f', 'g']);
+    expect(jobs).toMatchObject((await other.store.read({ jobs: ids(jobs) })).jobs);
+  });
+
   test('goes on to the later queues, and knows when the next job of any is due', async () => {
     const { other, take } = await midway();
     await other.add(job('last', { queue: 's' }), job('next', { queue: 'r' }));

@@ -1,3 +1,4 @@
+import { randomBytes } from 'node:crypto';
 import { defineJob, unchecked } from 'drayq';
 import { postgresStore } from 'drayq/postgres';
 import pg from 'pg';
@@ -198,6 +199,19 @@ describe.runIf(sqlKinds.includes('postgres'))('postgres', () => {
     await expect.poll(() => pool.waitingCount).toBe(1);
     held.release();
     expect(await adding).toEqual({});
+  });
+
+  test("a take does not write its jobs' data to the WAL again", async () => {
+    // The WAL is the whole server's.
+    const server = await startServer('postgres');
+    onTestFinished(() => server.stop());
+    const address = await freshStore('postgres', server.url);
+    const [trial, query] = [trialOn(address), await connectTo(address)];
+    await trial.add(...manyJobs(1000).map((each) => ({ ...each, data: randomBytes(750).toString('hex') })));
+    const written = async () => Number((await query(`SELECT pg_current_wal_insert_lsn() - '0/0' AS n`))[0].n);
+    const before = await written();
+    expect((await trial.offer({ limit: 1000 })).jobs).toHaveLength(1000);
+    expect((await written()) - before).toBeLessThan(1000 * 750);
   });
 
   test('takes do not walk the 200,000 deleted jobs that an old snapshot keeps, and recover after it', async () => {

@@ -33,3 +33,31 @@ test.each(storeKinds)('a first step that is kept during a cancel is not repeated
   await queue.retry(id);
   expect(await queue.result(id)).toBe(1);
 });
+
+test.each([
+  ['a step', (step, work) => step.run('quick', work)],
+  ['an inner step', (step, work) => step.run('outer', () => step.run('quick', work))],
+])('a retry waits for the step beside %s that ended after the cancel', async (_, quickStep) => {
+  const [quick, slow] = [latch(), latch()];
+  let starts = 0;
+  const job = defineJob({
+    name: 'job',
+    handle(_, { step }) {
+      return Promise.all([
+        step.run('slow', () => (starts++, slow.opened)),
+        quickStep(step, () => quick.opened),
+      ]);
+    },
+  });
+  const { queue, work, stateOf } = await openQueue('memory', { jobs: [job] });
+  const id = await queue.push(job);
+  work(5);
+  await expect.poll(() => starts).toBe(1);
+  await queue.cancel(id);
+  quick.open();
+  await queue.retry(id);
+  await expect.poll(async () => starts > 1 || (await stateOf(id)) === 'waiting').toBe(true);
+  expect(starts).toBe(1);
+  slow.open();
+  await expect.poll(() => stateOf(id)).toBe('completed');
+});

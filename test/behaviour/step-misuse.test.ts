@@ -1,4 +1,5 @@
 // Ordinary slips with steps must not drop work.
+import { setImmediate as nextTurn } from 'node:timers/promises';
 import { defineJob } from 'drayq';
 import { createTestQueue } from 'drayq/testing';
 import { expect, test } from 'vitest';
@@ -71,4 +72,25 @@ test('a child that would wait behind its ordered parent is refused', async () =>
   const id = await queue.push(parent);
   await queue.drain();
   expect((await queue.find(id))!.error!.message).toContain("child has this job's ordered key");
+});
+
+test.each([
+  ['a step', (step, work) => step.run('date', work)],
+  ['an inner step', (step, work) => step.run('outer', () => step.run('date', work).catch(() => 'hidden'))],
+])('the step beside %s with a mistake is kept, so a retry does not repeat it', async (_, mistaken) => {
+  let charges = 0;
+  let date: unknown = new Date();
+  const job = defineJob({
+    name: 'job',
+    handle: (_, { step }) =>
+      Promise.all([step.run('charge', () => nextTurn().then(() => ++charges)), mistaken(step, () => date)]),
+  });
+  const queue = createTestQueue({ jobs: [job] });
+  const id = await queue.push(job);
+  await queue.drain();
+  expect((await queue.find(id))!.error!.message).toContain("step 'date': result is a Date");
+  date = 'today';
+  await queue.retry(id);
+  await queue.drain();
+  expect([await queue.result(id), charges]).toEqual([[1, 'today'], 1]);
 });

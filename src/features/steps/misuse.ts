@@ -1,6 +1,13 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
 
-const enclosing = new AsyncLocalStorage<{ replay: object; name: string }>();
+interface EnclosingStep {
+  replay: object;
+  name: string;
+  /** Ends it with this error, since its work waits for an inner step that will never settle. */
+  abandon: (error: Error) => void;
+}
+
+const enclosing = new AsyncLocalStorage<EnclosingStep>();
 let working = 0;
 
 /** Runs the work of a `step.run` so that a step inside it can tell. */
@@ -11,7 +18,9 @@ export async function insideStep<Result>(
 ): Promise<Awaited<Result>> {
   working++;
   try {
-    return await enclosing.run({ replay, name }, work);
+    return await new Promise<Awaited<Result>>((resolve, abandon) => {
+      Promise.resolve(enclosing.run({ replay, name, abandon }, work)).then(resolve, abandon);
+    });
   } finally {
     // While it is on, every promise in the process pays for it.
     if (--working === 0) enclosing.disable();
@@ -22,9 +31,9 @@ export function repeatedStep(where: string): string {
   return `${where} comes twice. Give each step its own name, such as one with an index.`;
 }
 
-export function enclosingStep(replay: object): string | undefined {
+export function enclosingStep(replay: object): EnclosingStep | undefined {
   const step = enclosing.getStore();
-  return step?.replay === replay ? step.name : undefined;
+  return step?.replay === replay ? step : undefined;
 }
 
 /**

@@ -41,7 +41,7 @@ export interface StepHost {
   /** On the store's clock: `now` is never ahead of it, and `after` never behind. */
   now(): number;
   after(delay: number): number;
-  /** Writes while the job is held, and never settles if it is not. A finished step gives the job its tries afresh. */
+  /** Writes while the job is held, and throws `JobLost` if it is not. A finished step gives the job its tries afresh. */
   save(records: RecordChange[], options: { add?: NewJob[]; isFinished: boolean }): Promise<void>;
   /** These end the try without the handler's knowledge. */
   pause(waits: Wait[]): void;
@@ -56,6 +56,9 @@ const LINGER_SHARE_OF_TIMEOUT = 0.1;
 
 /** Thrown inside a step, it ends the job where no `catch` of the handler's can hide it. */
 export class StepMistake extends Error {}
+
+/** The job is no longer this worker's. The handler is not told, since another may be going on with the job. */
+export class JobLost extends Error {}
 
 /** Turns a refusal into a `StepMistake`. */
 export async function checked<Value>(check: () => Value): Promise<Awaited<Value>> {
@@ -105,6 +108,8 @@ export class Replay {
   #replayed = 0;
   #active = 0;
   #ended = false;
+  /** Nothing that the handler does next can change how the try ends. */
+  #hasFailed = false;
   /** The first step that paused or was kept from starting. */
   #unfinished: string | undefined;
   /** Steps that are under way or paused. */
@@ -159,7 +164,7 @@ export class Replay {
 
   /** The handler has ended, but its try lasts while steps are under way, or the next try would repeat them. */
   afterSteps(end: () => void): void {
-    this.#endOtherwise = end;
+    if (!this.#hasFailed) this.#endOtherwise = end;
     if (this.#active === 0) this.#end();
   }
 
@@ -194,14 +199,15 @@ export class Replay {
     this.#active++;
     try {
       const scope = await this.#open(name, kind);
-      if (this.#ended) return never();
+      if (this.#ended || (this.#hasFailed && !enclosingStep(this))) return never();
       const result = this.#stopIfAborted(scope.key) ?? (await body(scope));
       if (!(result instanceof Paused)) return result;
       this.#waits.push(result.wait);
       this.#unfinished ??= name;
     } catch (error) {
-      if (!(error instanceof StepMistake)) throw error;
-      this.#fail(new PermanentError(error.message));
+      if (!(error instanceof StepMistake || error instanceof JobLost)) throw error;
+      this.#fail(error instanceof JobLost ? error : new PermanentError(error.message));
+      enclosingStep(this)?.abandon(error);
     } finally {
       this.#active--;
       if (this.#waits.length > 0 || this.#endOtherwise) void this.#endWhenQuiet();
@@ -221,7 +227,7 @@ export class Replay {
     const outer = kind === 'run' ? undefined : enclosingStep(this);
     if (outer !== undefined)
       throw new StepMistake(
-        `${where} would pause the job in the middle of step ${show(outer)}. Move it out of step.run.`,
+        `${where} would pause the job in the middle of step ${show(outer.name)}. Move it out of step.run.`,
       );
     await checked(() => text(name, `${jobName}: a step's name`));
 
@@ -253,8 +259,8 @@ export class Replay {
   }
 
   #fail(error: Error): void {
-    this.#ended = true;
-    this.#host.fail(error);
+    this.afterSteps(() => this.#host.fail(error));
+    this.#hasFailed = true;
   }
 
   /** Between steps, a shutdown is only a pause, and costs no try. */

@@ -1,5 +1,5 @@
 import { Journal } from '../../features/steps/records.js';
-import { Replay, type StepHost } from '../../features/steps/replay.js';
+import { JobLost, Replay, type StepHost } from '../../features/steps/replay.js';
 import { createStep } from '../../features/steps/step.js';
 import type { JobContext } from '../../job/context.js';
 import { keepingLines, LINES_KEPT, type StoredLine } from '../../job/kept-log.js';
@@ -163,9 +163,7 @@ function stepHostOf(run: Run, host: TryHost): StepHost {
     async save(records, { add = [], isFinished }) {
       const hasRetryFor = retryFor !== undefined;
       await writeWhileRunning(run, host, () => ({ type: 'stepKept', records, add, isFinished, hasRetryFor }));
-      if (!run.isLost && !run.isOver) return;
-      run.reject(run.abortReason);
-      return never();
+      if (run.isLost || run.isOver) throw new JobLost(run.abortReason?.message);
     },
   };
 }

@@ -105,3 +105,23 @@ test.each(storeKinds)('a checked signal and a child in another queue work on %s'
   await queue.work({ queues: ['default', 'mail'], stopWhenEmpty: true });
   expect(await queue.result(id)).toBe('7 in mail');
 });
+
+test('children get their data as it was when their step was called', async () => {
+  const echo = defineJob({ name: 'echo', data: z.object({ page: z.number() }), handle: ({ page }) => page });
+  const parent = defineJob({
+    name: 'parent',
+    keep: '1h',
+    handle(_, { step }) {
+      const query = { page: 0 };
+      const list = [query];
+      const calls = [step.all('list', echo, list), step.call('first', echo, query)];
+      query.page++;
+      list.length = 0;
+      return Promise.all([...calls, step.call('second', echo, query)]);
+    },
+  });
+  const { queue, drain } = await openQueue('memory', { jobs: [parent, echo] });
+  const id = await queue.push(parent);
+  await drain();
+  expect(await queue.result(id)).toEqual([[0], 0, 1]);
+});

@@ -137,6 +137,11 @@ export class Replay {
     return this.#startedAt + Math.min(this.#replayed * LINGER_PER_STEP, most) - host.now();
   }
 
+  /** Names a step in a message. */
+  where(name: string): string {
+    return `${this.#host.jobName}: step ${show(name)}`;
+  }
+
   /** What the handler gets for a step. */
   watched<Result>(name: string, step: Promise<Result>): Promise<Result> {
     const overlaps = this.#overlaps;
@@ -172,7 +177,7 @@ export class Replay {
   afterReturn(complete: () => void): void {
     this.afterSteps(() => {
       if (this.#unfinished === undefined || this.#isCutShort) return complete();
-      const where = `${this.#host.jobName}: step ${show(this.#unfinished)}`;
+      const where = this.where(this.#unfinished);
       this.#host.fail(
         new PermanentError(
           `${where} had not finished when the handler returned. Await every step; forEach does not.`,
@@ -220,7 +225,7 @@ export class Replay {
     kind: Kind,
   ): Promise<StepScope<StepState & { kind: Kind }>> {
     const { jobId, jobName } = this.#host;
-    const where = `${jobName}: step ${show(name)}`;
+    const where = this.where(name);
     const order = this.#names.size;
     if (this.#names.has(name)) throw new StepMistake(repeatedStep(where));
     this.#names.add(name);

@@ -1,4 +1,4 @@
-import { itemsOf, type PushSettings } from '../../enqueue/prepare.js';
+import type { PushSettings } from '../../enqueue/prepare.js';
 import type { ChildOptions, Settled, Step } from '../../job/context.js';
 import { JobFailedError } from '../../job/errors.js';
 import type { Job } from '../../job/job.js';
@@ -9,7 +9,7 @@ import { when, type When } from '../../support/duration.js';
 import { idInSeries } from '../../support/ids.js';
 import { object } from '../../support/options.js';
 import { nextTurn, sleep } from '../../support/timers.js';
-import { pushChildren, refuseChanges } from './push-children.js';
+import { copyItems, pushChildren, refuseChanges } from './push-children.js';
 import { closedRecord, endingsRecord, isFailure, pagesTold, signalRecord, tallyRecord } from './records.js';
 import type { ChildrenState, Journal } from './records.js';
 import { checked, Paused, StepMistake, type Replay, type StepHost, type StepScope } from './replay.js';
@@ -46,9 +46,12 @@ export function createStep(host: StepHost, replay: Replay, settings: PushSetting
     given: Iterable<unknown>,
     options?: ChildOptions,
   ): Promise<Settled<Result>[]> {
+    const items = checked(() => copyItems(given, settings.maxDataSize, replay.where(name)));
+    // The step may never start.
+    items.catch(() => {});
     return replay.enter(name, kind, async (scope) => {
       const { key, where, kept, keep } = scope as StepScope<ChildrenState>;
-      const children = { job, items: await checked(() => itemsOf(given, where)), options };
+      const children = { job, items: await items, options };
       if (kept) await checked(() => refuseChanges(kept, children, where));
       // Asked first, since the child is likely to be given that slot.
       const hadFreeSlot = host.hasFreeSlot();

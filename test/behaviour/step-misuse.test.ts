@@ -74,6 +74,17 @@ test('a child that would wait behind its ordered parent is refused', async () =>
   expect((await queue.find(id))!.error!.message).toContain("child has this job's ordered key");
 });
 
+test('so is one that would wait behind its ordered grandparent', async () => {
+  const concurrency = { max: 1, ordered: true, name: 'account' };
+  const child = defineJob({ name: 'child', concurrency, handle() {} });
+  const parent = defineJob({ name: 'parent', handle: (_, { step }) => step.call('call', child) });
+  const top = defineJob({ name: 'top', concurrency, handle: (_, { step }) => step.call('call', parent) });
+  const queue = createTestQueue({ jobs: [top, parent, child] });
+  const id = await queue.push(top);
+  await queue.drain();
+  expect((await queue.find(id))!.error?.message).toContain("child has its ancestor top's ordered key");
+});
+
 test.each([
   ['a step', (step, work) => step.run('date', work)],
   ['an inner step', (step, work) => step.run('outer', () => step.run('date', work).catch(() => 'hidden'))],

@@ -61,9 +61,11 @@ export async function pushChildren(
       }),
     );
   const children = await prepare(0, items.length);
-  if (children.some(({ lane }) => lane === host.orderedLane)) {
+  const lanes = new Set(children.flatMap(({ lane }) => lane ?? []));
+  for (const [lane, holder] of lanes.size > 0 ? await host.orderedLanes() : []) {
+    if (!lanes.has(lane)) continue;
     throw new StepMistake(
-      `${where}: ${name} has this job's ordered key, so it could only start after this job has ended. Give it another concurrency name or key.`,
+      `${where}: ${name} has ${holder}'s ordered key, so it could only start after ${holder} has ended. Give it another concurrency name or key.`,
     );
   }
 

@@ -20,8 +20,8 @@ export interface StepHost {
   readonly tags: readonly string[] | undefined;
   /** How often the job has come back from the failed list. */
   readonly revivals: number;
-  /** The lane that it holds up while it is paused, if it is ordered. */
-  readonly orderedLane: string | undefined;
+  /** The ordered lanes that wait for this job, each with its holder as a message names it: this job or an ancestor. */
+  orderedLanes(): Promise<Map<string, string>>;
   /** Why no further step may start, once the try has been aborted. */
   whyAborted(): { reason: Error; isShutdown: boolean } | undefined;
   /** Throws if work that has just returned may have been cut short. */

@@ -3,6 +3,7 @@ import { JobLost, Replay, type StepHost } from '../../features/steps/replay.js';
 import { createStep } from '../../features/steps/step.js';
 import type { JobContext } from '../../job/context.js';
 import { keepingLines, LINES_KEPT, type StoredLine } from '../../job/kept-log.js';
+import { readMeta } from '../../job/meta-text.js';
 import { toPlainJson } from '../../job/plain-json.js';
 import { signalSchema } from '../../job/signals.js';
 import type { JobEvent } from '../../lifecycle/events.js';
@@ -11,6 +12,7 @@ import { logRecord } from '../../lifecycle/move.js';
 import type { Read, Snapshot } from '../../store/contract.js';
 import { hasUnopenedSteps } from '../../store/encryption/codec.js';
 import { isSealed } from '../../store/encryption/keyring.js';
+import { hasEnded } from '../../store/jobs.js';
 import { deferred, never } from '../../support/async.js';
 import { DrayqError, StoreUnavailableError } from '../../support/errors.js';
 import type { Logger } from '../../support/logger.js';
@@ -122,6 +124,17 @@ export function stepsOf(run: Run, host: TryHost): JobContext['step'] {
   return createStep(stepHost, (run.replay = new Replay(stepHost)), backend);
 }
 
+async function orderedLanesOf(run: Run, host: TryHost): Promise<Map<string, string>> {
+  const lanes = new Map<string, string>();
+  for (let [{ limits, parent }, holder] = [run.meta, 'this job']; ;) {
+    if (limits?.isOrdered) lanes.set(limits.lane, holder);
+    const above = parent && (await readPatiently(run, host, { headers: [parent.id] })).headers[0];
+    if (!above || hasEnded(above)) return lanes;
+    ({ limits, parent } = readMeta(above));
+    holder = `its ancestor ${above.name}`;
+  }
+}
+
 function stepHostOf(run: Run, host: TryHost): StepHost {
   const { clock } = host.runtime;
   const { job, meta } = run;
@@ -132,7 +145,7 @@ function stepHostOf(run: Run, host: TryHost): StepHost {
     signalSchema: (name) => signalSchema(run.route!.spec, name),
     tags: meta.tags,
     revivals: meta.history?.revivals ?? 0,
-    orderedLane: meta.limits?.isOrdered && meta.limits.lane,
+    orderedLanes: () => orderedLanesOf(run, host),
     // A cancel that crosses a job's first step writes the meta that it has read, which has no sign of that step.
     mayHaveKeptSteps: (meta.steps ?? meta.history) !== undefined,
     timeout,

@@ -320,7 +320,7 @@ function reschedule({ job, meta }: Subject, event: JobEvent<'rescheduled'>, cloc
   };
 }
 
-/** Puts a failed or cancelled job back, with all its tries, a new `expires` and its unique key. */
+/** Puts a failed or cancelled job back, with all its tries, a new `expires` and its unique key, and no progress. */
 function revive({ job, meta }: Subject, _event: unknown, clock: Clock): Transition {
   const pushedFor = meta.held ? (meta.held.dueAt ?? job.createdAt + (meta.held.delay ?? 0)) : job.dueAt;
   const { firstDueAt = pushedFor, revivals = 0, mayStillRun, failures, lastStart } = meta.history ?? {};
@@ -345,6 +345,7 @@ function revive({ job, meta }: Subject, _event: unknown, clock: Clock): Transiti
         unique: unique && !awaitsStart ? { ...unique, hasStarted: true } : unique,
       },
     },
+    records: [{ ...progressRecord(job.id), value: null }],
   };
 }
 

@@ -21,6 +21,20 @@ describe.each(storeKinds)('retrying on %s', (kind) => {
     expect(ran.slice(1100)).toEqual(range(1100));
   });
 
+  test('a retried job does not show the progress of its old run', async () => {
+    const job = defineJob({
+      name: 'import',
+      retry: { tries: 1 },
+      handle: (_, { progress }) => progress(70).then(() => Promise.reject(new Error('No.'))),
+    });
+    const { queue, drain } = await openQueue(kind, { jobs: [job] });
+    const id = await queue.push(job);
+    await drain();
+    expect(await queue.find(id)).toMatchObject({ state: 'failed', progress: 70 });
+    await queue.retry(id);
+    expect(await queue.find(id)).toMatchObject({ state: 'pending', progress: null });
+  });
+
   test("retrying all reads none of the jobs' data and steps, however large", async () => {
     const bulk = 'x'.repeat(100_000);
     const job = defineJob({

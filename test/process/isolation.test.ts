@@ -49,3 +49,11 @@ test('a suspect that waits for its turn can be cancelled, and a stop gives the o
   expect(await app.queue.find(cancelled)).toMatchObject({ state: 'cancelled' });
   expect(app.ledger('end')).toEqual([]);
 });
+
+test('a suspect that has snoozed does not cost a new process each time it resumes', async () => {
+  const app = await openApp('sqlite', { concurrency: 10 });
+  const id = await app.push('polling');
+  await app.work();
+  const { pid } = await app.sees('start', id, 4);
+  expect(await app.sees('start', id, 6)).toMatchObject({ pid, attempt: 2 });
+});

@@ -109,6 +109,9 @@ export class Isolation {
   }
 }
 
+/** A snooze or a pause since the crash clears a job, or each of its resumptions would cost a new process. */
 export function isSuspect({ job, meta, route }: Run): boolean {
-  return lastFailure(meta)?.reason === 'worker-died' && job.attempts >= Math.min(route?.policy.tries ?? 3, 3);
+  const failed = lastFailure(meta);
+  if (failed?.reason !== 'worker-died' || (meta.history?.lastStart?.at ?? -1) >= failed.at) return false;
+  return job.attempts >= Math.min(route?.policy.tries ?? 3, 3);
 }

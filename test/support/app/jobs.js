@@ -77,6 +77,11 @@ export const suspect = noted('suspect', {}, async ({ isGuilty }, { job }) => {
   await untilOpen();
   if (isGuilty) process.exit(3);
 });
+/** Kills its process on its first try, and snoozes on its last until it is told to end. */
+export const polling = noted('polling', { retry: { tries: 2 } }, (_, { job, snooze }) => {
+  if (job.attempt === 1) process.exit(3);
+  return isOpen() ? undefined : snooze('10ms');
+});
 export const glutton = noted('glutton', {}, () => {
   for (const hoard = []; ;) hoard.push(new Array(1e6).fill(1.5));
 });

@@ -121,7 +121,9 @@ export class WorkerProcess {
       );
       void this.stop('hurry');
     };
-    this.#child.on('message', (message: ToParent) => {
+    this.#child.on('message', (message: ToParent | null) => {
+      // A handler can send anything.
+      if (!message) return;
       if (message.type === 'loaded') onLoaded(message);
       else if (message.type === 'failed') loaded.reject(new DrayqError(message.message));
       else if (message.type === 'crashed')

@@ -1,7 +1,7 @@
 import { defineJob, PermanentError, schedule, unchecked } from 'drayq';
 import { MemoryStore } from 'drayq/store';
 import { createTestQueue } from 'drayq/testing';
-import { describe, expect, test } from 'vitest';
+import { describe, expect, test, vi } from 'vitest';
 import { latch, openQueue, queueWith, range } from '../support/queues.ts';
 import { storeKinds } from '../support/stores.ts';
 
@@ -156,4 +156,18 @@ test('a schedule notices a small change of its interval, and names the job that 
   const id = await queue.schedules.runNow('fresh');
   await queue.drain();
   expect(await queue.schedules.runNow('fresh')).toBe(id);
+});
+
+test.each(['cancel', 'purge'] as const)('%s by name writes once for each level of a chain', async (verb) => {
+  const job = defineJob({
+    name: 'job',
+    data,
+    handle: (n, { step }) => (n > 0 ? step.call('next', job, n - 1) : step.waitFor('end')),
+  });
+  const { queue, store, drain } = await openQueue('memory', { jobs: [job] });
+  await queue.push(job, 39);
+  await drain();
+  const locked = vi.spyOn(store, 'locked');
+  expect(await queue[verb]({ job })).toBe(40);
+  expect(locked.mock.calls.length).toBeLessThan(3 * 40);
 });

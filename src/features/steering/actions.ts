@@ -62,7 +62,10 @@ export async function stopFromTheTop(
   const { headers = [] } = ids.size > 0 ? await store.read({ headers: [...ids] }) : {};
   const parents = headers.flatMap((job) => (job && !hasEnded(job) ? job : []));
   const above = parents.length > 0 ? await stopFromTheTop(stop, store, parents, isMeant) : 0;
-  return above + (await stop(store, jobs.filter(isMeant), isMeant));
+  // Stopping an ancestor has stopped its descendants, so their headers are out of date.
+  const current = above > 0 ? (await store.read({ headers: jobs.map(({ id }) => id) })).headers : jobs;
+  const left = current.filter((job) => job !== null).filter(isMeant);
+  return above + (await stop(store, left, isMeant));
 }
 
 /** Signals the handlers of cancelled jobs, and cancels their children. Answers with how many of those were meant. */

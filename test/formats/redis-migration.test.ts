@@ -131,9 +131,13 @@ describe.runIf(hasRedis)('Redis in format 1', () => {
     expect(cancelled[0].at).toBeGreaterThanOrEqual(before + WEEK);
     expect(cancelled[0].at).toBeLessThanOrEqual(Date.now() + WEEK);
     expect(await trial.get('started')).toMatchObject({ state: 'running', attempts: 1, hasKey: false });
-    expect(await trial.get('running')).toMatchObject({ attempts: 1, lane: 'c:a', isLimited: true });
+    expect(await trial.get('running')).toMatchObject({ state: 'delayed', attempts: 1, isLimited: true });
+    expect((await trial.get('running')).at).toBeGreaterThan(before);
     expect(ids(await trial.list('limited')).sort()).toEqual(['pending', 'rated']);
-    expect([ids(await trial.lane('c:a')), ids(await trial.lane('c:c'))]).toEqual([[], ['rated', 'behind']]);
+    expect([ids(await trial.lane('c:a')), ids(await trial.lane('c:c'))]).toEqual([
+      ['running'],
+      ['rated', 'behind'],
+    ]);
 
     await trial.finish(await trial.get('started'));
     expect(await trial.add(keyed('duplicate'))).toEqual({ duplicate: 'successor' });

@@ -114,7 +114,9 @@ describe.each(sqlKinds)('%s', (kind) => {
     expect(ids(await trial.list('limited'))).toEqual(['rated', 'letOut']);
     expect(ids(await trial.lane('c:a'))).toEqual(['letOut', 'sooner', 'later']);
     expect(ids(await trial.lane('c:b'))).toEqual(['rated']);
-    expect(await trial.get('running')).toMatchObject({ state: 'running', isLimited: true, lane: 'c:c' });
+    const [running] = await trial.lane('c:c');
+    expect(running).toMatchObject({ id: 'running', state: 'delayed', attempts: 1, isLimited: true });
+    expect(Math.abs(running.at - HOUR - (await trial.now()))).toBeLessThan(60_000);
     await trial.add(job('new', { priority: 3, lane: 'c:a', isLimited: true, isParked: true }));
     expect(ids(await trial.lane('c:a')).at(-1)).toBe('new');
     await trial.add(job('plain', { priority: 2 }));

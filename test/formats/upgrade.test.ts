@@ -5,7 +5,7 @@ import * as today from 'drayq';
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { aborted, queueWith, range, recordingLogger } from '../support/queues.ts';
 import { temporaryFolder } from '../support/processes.ts';
-import { openTestStore, sharedStoreKinds } from '../support/stores.ts';
+import { openTestStore, sharedStoreKinds, type StoreKind } from '../support/stores.ts';
 import { buildRelease } from './release.ts';
 
 let release: Awaited<ReturnType<typeof buildRelease>>;
@@ -33,15 +33,19 @@ function application(
   };
 }
 
-test.each(sharedStoreKinds)('limits, order and cancels hold across the upgrade on %s', async (kind) => {
+const migrate = async (store) => (await store.migrate?.(), store.close());
+
+async function storeOfRelease(kind: StoreKind) {
   const address = {
     store: process.env[`DRAYQ_TEST_${kind.toUpperCase()}_URL`] ?? `sqlite:${temporaryFolder()}/jobs.db`,
     prefix: `u${randomBytes(5).toString('hex')}`,
   };
-  const migrate = async (store) => (await store.migrate?.(), store.close());
-  const settings = { ...address, logger: recordingLogger(), grace: 0, concurrency: 10 };
-
   await migrate(release.openStore(address));
+  return { address, settings: { ...address, logger: recordingLogger(), grace: 0, concurrency: 10 } };
+}
+
+test.each(sharedStoreKinds)('limits, order and cancels hold across the upgrade on %s', async (kind) => {
+  const { address, settings } = await storeOfRelease(kind);
   const before = application(release.drayq, (name, _, signal) => name === 'hourly' || aborted(signal));
   const old = release.drayq.createQueue({ ...settings, jobs: Object.values(before) });
   const ids = await Promise.all(Object.values(before).map((job) => old.pushMany(job, range(6))));
@@ -73,4 +77,25 @@ test.each(sharedStoreKinds)('limits, order and cancels hold across the upgrade o
     ordered: range(6),
   });
   expect(mostPaired).toBeLessThanOrEqual(2);
+});
+
+test.each(sharedStoreKinds)('an ordered job whose worker was killed stays first on %s', async (kind) => {
+  const { address, settings } = await storeOfRelease(kind);
+  const before = application(release.drayq, () => {}).ordered;
+  const old = release.drayq.createQueue({ ...settings, jobs: [before] });
+  await old.pushMany(before, range(3));
+  // Any worker of the release lets the first job out of its lane.
+  await old.work({ queues: ['idle'], stopWhenEmpty: true });
+  await old.close();
+  const store = release.openStore(address);
+  const take = { worker: 'killed', queues: ['default'], limit: 1, lease: 500 };
+  expect((await store.exchange({ done: [], changes: [], take })).jobs).toHaveLength(1);
+  await store.close();
+
+  await migrate(openTestStore(address));
+  const started: number[] = [];
+  const { ordered } = application(today, (_, n) => started.push(n));
+  void queueWith({ ...settings, jobs: [ordered] }).work();
+  await expect.poll(() => started.length).toBe(3);
+  expect(started).toEqual(range(3));
 });

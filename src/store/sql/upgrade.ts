@@ -28,13 +28,17 @@ export interface Upgrading {
 
 /** Each can be run again, and does nothing to tables of a later format. MySQL assigns in order. */
 export function upgradeRows({ jobs, records, meta, now, slot, lastReason }: Upgrading): string[] {
-  const { pending, parked, failed, cancelled, limited } = STATE_CODES;
+  const { pending, delayed, parked, failed, cancelled, limited } = STATE_CODES;
   const isOld = `(SELECT value FROM ${meta} WHERE name = 'version') = '1'`;
-  const isDue = `((state = ${pending} AND held_by IS NULL) OR (state = ${parked} AND lane LIKE 'r:%'))`;
+  const isOrdered = `lane IS NOT NULL AND is_limited = 0 AND meta LIKE '%"isOrdered":true%'`;
+  const isDue = `(state = ${pending} OR (state = ${parked} AND lane LIKE 'r:%'))`;
   return [
     `DELETE FROM ${jobs} WHERE queue = '$limits' AND ${isOld}`,
     `DELETE FROM ${records} WHERE name >= '$gates ' AND name < '$gates!' AND ${isOld}`,
     `UPDATE ${records} SET name = '$queues control' WHERE name = '$control workers' AND ${isOld}`,
+    `-- A running job has no permit to hold up its key with, so an ordered one waits out its lease in its lane.
+UPDATE ${jobs} SET state = ${delayed}, sort_rank = 0, at = lease_ends_at, lease_ends_at = 0, held_by = NULL
+WHERE held_by IS NOT NULL AND ${isOrdered} AND ${isOld}`,
     `-- Ordered jobs keep their lane, and with it their order.
 UPDATE ${jobs} SET
   is_limited = 1,
@@ -42,7 +46,7 @@ UPDATE ${jobs} SET
   sort_rank = CASE WHEN ${isDue} THEN 0 - priority ELSE sort_rank END,
   state = CASE WHEN ${isDue} THEN ${limited} ELSE state END,
   lane = COALESCE(CASE WHEN meta LIKE '%"slot":%' THEN ${slot} END, lane)
-WHERE lane IS NOT NULL AND is_limited = 0 AND meta LIKE '%"isOrdered":true%' AND ${isOld}`,
+WHERE ${isOrdered} AND ${isOld}`,
     `-- Workers give the others their limits when they meet them.
 UPDATE ${jobs} SET
   lane = NULL,

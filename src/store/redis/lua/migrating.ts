@@ -55,7 +55,12 @@ local function convertLane(job, lane)
     return
   end
   local turn = 0
-  if job.state == 'parked' and sub(lane, 1, 2) == 'c:' then turn = (job.at - encodeAt(0)) * 1000
+  if job.hold then
+    -- A running job has no permit to hold up its key with, so it waits out its lease in its lane.
+    local leaseEnd = decodeHold(job.hold)
+    endLease(job)
+    job.state, job.at = 'delayed', encodeAt(leaseEnd)
+  elseif job.state == 'parked' and sub(lane, 1, 2) == 'c:' then turn = (job.at - encodeAt(0)) * 1000
   elseif job.state == 'parked' or job.state == 'pending' then job.state = 'limited' end
   job.limits = encodeLimits('L', meta.slot or lane, encodeTurn(turn), '')
 end

@@ -1,5 +1,5 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
-import { isHeldBack } from '../features/limits/waiter.js';
+import { isHeldBack, storedLimits } from '../features/limits/waiter.js';
 import { queueNames } from '../features/steering/listing.js';
 import { dueAtOf, type Rule } from '../job/limits.js';
 import { readMeta } from '../job/meta-text.js';
@@ -51,8 +51,8 @@ export async function countBacklogs(store: Store): Promise<{ backlogs: Backlog[]
       for await (const jobs of listOf(store, queue, state)) {
         if ((counted += jobs.length) > JOBS_COUNTED) break;
         for (const job of jobs) {
-          const { limits } = readMeta(job);
-          if (!limits || (state !== 'limited' && !isHeldBack(job))) continue;
+          if (state !== 'limited' && !isHeldBack(job)) continue;
+          const limits = storedLimits(job, readMeta(job));
           const dueAt = dueAtOf(job, limits);
           for (const rule of limits.rules) note(rule.key, rule, job, dueAt);
           if (limits.fair) note(limits.fair.key, undefined, job, dueAt);

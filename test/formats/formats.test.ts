@@ -3,6 +3,7 @@ import { readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { createQueue } from 'drayq';
 import { describe, expect, onTestFinished, test } from 'vitest';
+import { clientOf } from '../dashboard/support.ts';
 import { CLI, drayq, project, startNode } from '../support/processes.ts';
 import { recordingLogger } from '../support/queues.ts';
 import { freshStore, leftovers, openTestStore, sharedStoreKinds, type StoreKind } from '../support/stores.ts';
@@ -68,6 +69,9 @@ describe.each(cases)('format %s on %s', (format, kind) => {
       default: { pending: 15, delayed: 1, waiting: 9, running: 1, failed: 2, completed: 1 },
       mail: { pending: 1 },
     });
+    await expect
+      .poll(async () => (await clientOf(queue).view('limits'))?.keys)
+      .toMatchObject([{ jobs: ['ordered'], count: 2, limits: [{ max: 1 }] }]);
     expect(await find('far off')).toMatchObject({ state: 'delayed', dueAt: FAR_OFF });
     expect(await find('running')).toMatchObject({ state: 'running', attempts: 1 });
     expect(await find('completed')).toMatchObject({ state: 'completed', result: 'then' });

@@ -11,6 +11,7 @@ import { mayChange, sameOrigin, type Context } from './access.js';
 import { actOnIds, matchingIds } from './actions.js';
 import { listChildren } from './children.js';
 import type { Answer, Views } from './protocol.js';
+import { duplicateNotice, outcomeOf } from './push-outcome.js';
 import { DashboardViews } from './views.js';
 
 const LONGEST_SEARCH = 1000;
@@ -115,14 +116,15 @@ export function apiRoutes(queue: StoreQueue): Hono<Context> {
       return context.json({});
     });
   }
-  for (const [action, method] of [
-    ['run', 'runNow'],
-    ['pause', 'pause'],
-    ['resume', 'resume'],
-  ] as const) {
+  api.post('/schedule/run', mayChange, async (context) => {
+    const { id, isDuplicate } = await outcomeOf(() => queue.schedules.runNow(context.req.query('id')!));
+    views.jobsChanged();
+    return context.json(isDuplicate ? { notice: duplicateNotice(id) } : {});
+  });
+  for (const action of ['pause', 'resume'] as const) {
     api.post(`/schedule/${action}`, mayChange, async (context) => {
       const id = context.req.query('id')!;
-      if (!(await queue.schedules[method](id))) throw noSuchSchedule(id);
+      if (!(await queue.schedules[action](id))) throw noSuchSchedule(id);
       views.jobsChanged();
       return context.json({});
     });

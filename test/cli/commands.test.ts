@@ -199,3 +199,22 @@ describe('bad input gets one message with the fix', () => {
     expect(stderr).not.toMatch(/^\s+at /m);
   });
 });
+
+test('push and schedule run say when another job has the key', async () => {
+  const folder = project({
+    'drayq.config.js': `import { defineJob, schedule } from 'drayq';
+      const once = defineJob({ name: 'once', unique: { until: 'finished' }, handle() {} });
+      export default { jobs: [once], schedule: [schedule(once, {}, { every: '1d' })] };`,
+  });
+  const { id, ...first } = await json(folder, 'push', 'once');
+  expect(first).toEqual({ isDuplicate: false });
+  const notice = `No job was added: job ${id} has the same unique or debounce key.\n`;
+  const [again, delayed, [entry]] = await Promise.all([
+    drayq(folder, ['push', 'once']),
+    json(folder, 'push', 'once', '--delay', '1h'),
+    json(folder, 'schedule'),
+  ]);
+  expect(again).toMatchObject({ code: 0, stdout: `${id}\n`, stderr: notice });
+  expect(delayed).toEqual({ id, isDuplicate: true });
+  expect(await drayq(folder, ['schedule', 'run', entry.id])).toMatchObject({ code: 0, stdout: notice });
+});

@@ -57,6 +57,20 @@ inChromium(() => {
     expect(await Promise.all(ids.map(stateOf))).toEqual(['pending', 'delayed']);
   });
 
+  test('Run now says when another job has the key of an entry', async () => {
+    const once = defineJob({ name: 'once', unique: { until: 'finished' }, handle() {} });
+    const { queue } = await openQueue('memory', {
+      jobs: [once],
+      schedule: [schedule(once, {}, { cron: '0 8 29 2 *' })],
+    });
+    const id = await queue.push(once);
+    const url = await listen(createDashboard(queue, { authorize: () => true }));
+    const { sees, press } = await visit(`${url}#/schedule`);
+    await press('Run now');
+    await press('Yes, run');
+    await sees(`No job was added: job ${id} has the same unique or debounce key.`);
+  });
+
   test('an entry of the schedule is paused, run and resumed, and links to its last run', async () => {
     const report = defineJob({
       name: 'report',

@@ -1,6 +1,7 @@
 import { buffer } from 'node:stream/consumers';
 import type { Command } from 'commander';
 import { loadJobs } from '../../config/load-jobs.js';
+import { duplicateNotice, outcomeOf } from '../../dashboard/push-outcome.js';
 import type { Job } from '../../job/job.js';
 import { priority } from '../../job/spec.js';
 import { tag } from '../../job/tags.js';
@@ -10,7 +11,7 @@ import { name as readName } from '../../support/options.js';
 import { show, suggest } from '../../support/text.js';
 import { decodeUtf8 } from '../../support/utf8.js';
 import { parseData } from '../json-data.js';
-import { print, printJson } from '../output.js';
+import { print, printJson, warn } from '../output.js';
 import { JSON_OPTION, withQueue, type JsonOption } from '../project.js';
 
 interface Options extends JsonOption {
@@ -49,9 +50,12 @@ export function addPush(program: Command): void {
         const pusher = options.queue === undefined ? queue : queue.on(options.queue);
         const { delay = 0, dueAt = null } = options.delay ?? {};
         const wait = dueAt === null ? { milliseconds: delay } : new Date(dueAt);
-        const id = await pusher.later(wait, job, data, { priority: options.priority, tags: options.tag });
-        if (options.json) printJson({ id });
-        else print(id);
+        const pushed = await outcomeOf(() =>
+          pusher.later(wait, job, data, { priority: options.priority, tags: options.tag }),
+        );
+        if (options.json) return printJson(pushed);
+        print(pushed.id);
+        if (pushed.isDuplicate) warn(duplicateNotice(pushed.id));
       }),
     );
 }

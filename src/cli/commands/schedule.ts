@@ -1,5 +1,6 @@
 import type { Command } from 'commander';
 import { redactorFor } from '../../config/redactor.js';
+import { duplicateNotice, outcomeOf } from '../../dashboard/push-outcome.js';
 import { listSchedules } from '../../features/schedule/listing.js';
 import { Scheduler } from '../../features/schedule/scheduler.js';
 import { noSuchSchedule, readPage } from '../../features/schedule/schedules.js';
@@ -82,9 +83,9 @@ export function addSchedule(program: Command): void {
     .option(...JSON_OPTION)
     .action(
       withQueue(async ({ schedules }, id: string, { json }: JsonOption) => {
-        const jobId = await schedules.runNow(id);
-        if (json) printJson({ id: jobId });
-        else print(`Pushed job ${jobId}.`);
+        const pushed = await outcomeOf(() => schedules.runNow(id));
+        if (json) printJson(pushed);
+        else print(pushed.isDuplicate ? duplicateNotice(pushed.id) : `Pushed job ${pushed.id}.`);
       }),
     );
 }

@@ -164,7 +164,10 @@ export function scheduleTask(action: ScheduleAction, id: string, name: string): 
     propose: () => ({
       question: `${capitalised(action)} ${name}?`,
       consequence,
-      run: () => post(`schedule/${action}`, { id }).then(() => `${past} ${name}.`),
+      run: () =>
+        post<{ notice?: string }>(`schedule/${action}`, { id }).then(
+          ({ notice }) => notice ?? `${past} ${name}.`,
+        ),
     }),
   };
 }

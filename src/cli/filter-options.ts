@@ -32,7 +32,7 @@ export function targetOf(verb: string, id: string | undefined, options: Filter, 
   const filter = filterOf(options);
   const hasFilter = Object.keys(filter).length > 0;
   if (id === 'all' && (verb === 'retry' || verb === 'forget')) return { state: 'failed', ...filter };
-  if (id === undefined ? hasFilter : !hasFilter) return id ?? filter;
+  if (id !== 'all' && (id === undefined ? hasFilter : !hasFilter)) return id ?? filter;
   throw new DrayqError(
     `${verb}: give either a job's id, or one or more of --tag, --job, --queue and --state.${hint}`,
   );

@@ -53,6 +53,7 @@ test(
     await queue.pushMany(charge, [{}, {}], { tags: ['a'] });
     await queue.push(charge);
     expect(run('purge --yes')).toMatchObject({ status: 1, stderr: expect.stringContaining('give either') });
+    expect(run('cancel all').stderr).toContain('give either');
     expect(run('cancel --tag b --tag a').stderr).toContain('--tag is given twice');
     expect(run('purge --tag a').stderr).toMatch(/deletes 2 jobs for good.*Nothing was purged.*--yes/s);
     expect(await queue.count({ state: 'pending' })).toBe(3);

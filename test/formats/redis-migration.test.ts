@@ -109,6 +109,7 @@ describe.runIf(hasRedis)('Redis in format 1', () => {
     await old.add([
       ...Object.entries(metas).map(([id, meta]) => job(id, { meta: JSON.stringify(meta) })),
       job('started', { key: { name: 'k', untilTaken: true } }),
+      job('pastItsRate', { meta: '{"isOrdered":true,"slot":"c:d"}' }),
       job('running', { lane: 'c:a', meta: ordered }),
       job('pending', { lane: 'c:b', meta: ordered }),
       job('rated', { lane: 'r:x', meta: '{"isOrdered":true,"slot":"c:c"}' }),
@@ -138,6 +139,7 @@ describe.runIf(hasRedis)('Redis in format 1', () => {
       ['running'],
       ['rated', 'behind'],
     ]);
+    expect(ids(await trial.lane('c:d'))).toEqual(['pastItsRate']);
 
     await trial.finish(await trial.get('started'));
     expect(await trial.add(keyed('duplicate'))).toEqual({ duplicate: 'successor' });

@@ -94,6 +94,11 @@ describe.each(sqlKinds)('%s', (kind) => {
         { state: 'parked', at: 6, lane: 'r:a' },
       ],
       running: [ordered, { lane: 'c:c' }],
+      pastItsRate: [{ ...ordered, slot: 'c:d' }, { lane: null }],
+      putBack: [
+        { ...ordered, slot: 'c:e' },
+        { state: 'pending', at: 10 },
+      ],
       unordered: [
         { slot: 'c:b', note: '"isOrdered":true' },
         { state: 'parked', at: 4, lane: 'r:a' },
@@ -111,9 +116,11 @@ describe.each(sqlKinds)('%s', (kind) => {
     expect([cancelled.id, others]).toEqual(['cancelled', []]);
     expect(Math.abs(cancelled.at - WEEK - (await trial.now()))).toBeLessThan(60_000);
     expect(ids(await trial.list('failed'))).toEqual(['cancelledOnce', 'noFailures', 'onFailed']);
-    expect(ids(await trial.list('limited'))).toEqual(['rated', 'letOut']);
+    expect(ids(await trial.list('limited'))).toEqual(['rated', 'letOut', 'putBack']);
     expect(ids(await trial.lane('c:a'))).toEqual(['letOut', 'sooner', 'later']);
     expect(ids(await trial.lane('c:b'))).toEqual(['rated']);
+    expect(ids(await trial.lane('c:d'))).toEqual(['pastItsRate']);
+    expect(ids(await trial.lane('c:e'))).toEqual(['putBack']);
     const [running] = await trial.lane('c:c');
     expect(running).toMatchObject({ id: 'running', state: 'delayed', attempts: 1, isLimited: true });
     expect(Math.abs(running.at - HOUR - (await trial.now()))).toBeLessThan(60_000);

@@ -30,7 +30,9 @@ export interface Upgrading {
 export function upgradeRows({ jobs, records, meta, now, slot, lastReason }: Upgrading): string[] {
   const { pending, delayed, parked, failed, cancelled, limited } = STATE_CODES;
   const isOld = `(SELECT value FROM ${meta} WHERE name = 'version') = '1'`;
-  const isOrdered = `lane IS NOT NULL AND is_limited = 0 AND meta LIKE '%"isOrdered":true%'`;
+  // Past a rate limit, only its meta names a job's lane.
+  const isOrdered = `state < ${failed} AND is_limited = 0 AND meta LIKE '%"isOrdered":true%'
+  AND (lane IS NOT NULL OR meta LIKE '%"slot":%')`;
   const isDue = `(state = ${pending} OR (state = ${parked} AND lane LIKE 'r:%'))`;
   return [
     `DELETE FROM ${jobs} WHERE queue = '$limits' AND ${isOld}`,

@@ -50,7 +50,8 @@ end
 
 local function convertLane(job, lane)
   local meta = metaWith(job, '"isOrdered":true')
-  if not meta.isOrdered then
+  -- Past a rate limit, only its meta names a job's lane.
+  if not meta.isOrdered or hasEnded(job) or (lane == '' and not meta.slot) then
     if job.state == 'parked' then job.state = 'pending' end
     return
   end
@@ -79,7 +80,7 @@ local function convert(id, text, hold)
 
   if job.queue == '$limits' then return deleteJob(job) end
   editJob(job)
-  if lane ~= '' then convertLane(job, lane) elseif job.state == 'parked' then job.state = 'pending' end
+  convertLane(job, lane)
   local failures = job.state == 'failed' and metaWith(job, '"reason":"cancelled"').failures
   if failures and failures[1] and failures[#failures].reason == 'cancelled' then
     job.state, job.at = 'cancelled', encodeAt(now + ${WEEK})
@@ -89,6 +90,7 @@ end
 local function staysAsItIs(text)
   local state, queue = match(text, '^%-. (%S*) %S* %S* %S* %S* %S* %S*    (%Z*)')
   return state and state ~= 'failed' and state ~= 'parked' and queue ~= '$limits'
+    and not string.find(text, '"slot":', 1, true)
 end
 
 if ${IS_FORMAT_1} then begin() end

@@ -54,6 +54,27 @@ describe.each(followed)('$name on $kind', (library) => {
     expect(await queue.jobs()).toMatchObject([{ data: 2, state: 'pending' }]);
   });
 
+  test.skipIf(library.needs)(
+    'plain calls right after the commit come after its pushes and cancels',
+    async () => {
+      const job = { data: unchecked<string>(), handle() {} };
+      const unique = defineJob({ ...job, name: 'unique', unique: { until: 'finished', key: () => 'k' } });
+      const debounced = defineJob({ ...job, name: 'debounced', debounce: { wait: '1h' } });
+      const { queue, session } = await application(library, 'elsewhere');
+
+      await session.transaction((tx) => queue.within(tx).push(debounced, 'old'));
+      await queue.push(debounced, 'new');
+
+      const old = await queue.push(unique, 'old');
+      await session.transaction((tx) => queue.within(tx).cancel(old));
+      expect.soft(await queue.tryPush(unique, 'new')).toMatchObject({ isDuplicate: false });
+
+      const id = await session.transaction((tx) => queue.within(tx).push(note, 1));
+      expect.soft(await queue.reschedule(id, '1h')).toBe(1);
+      expect(await queue.jobs({ job: debounced })).toMatchObject([{ data: 'new' }]);
+    },
+  );
+
   test.runIf(library.kind === 'postgres')(
     'a COMMIT that the server turns into a rollback sends nothing',
     async () => {

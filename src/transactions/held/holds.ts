@@ -1,6 +1,6 @@
 import type { Backend } from '../../enqueue/backend.js';
 import type { NewJob } from '../../store/jobs.js';
-import { deferred, startTimer } from '../../support/async.js';
+import { deferred, settlesWithin, startTimer } from '../../support/async.js';
 import { messageOf } from '../../support/errors.js';
 import { nextTurn } from '../../support/timers.js';
 import { carryOutCancel, isCancelJob } from '../cancel/cancel-job.js';
@@ -10,6 +10,15 @@ import { applyToHeld, HOLD, toHeld } from './held-jobs.js';
 const RENEW_EVERY = 15_000;
 /** After the store has failed to take an outcome. */
 const RETRY_AFTER = 1000;
+/** The longest that other calls wait to hear an outcome, since its connection may be dead. */
+const OUTCOME_PATIENCE = 5000;
+
+const inUse = new WeakMap<Backend, Holds>();
+
+/** Undefined until the queue has held a job. */
+export function holdsOf(backend: Backend): Holds | undefined {
+  return inUse.get(backend);
+}
 
 /** The jobs of one push, from when they are stored held until the store has their transaction's outcome. */
 export interface Hold {
@@ -29,6 +38,8 @@ export class Holds {
   readonly #backend: Backend;
   /** In the order of their pushes. */
   readonly #unsettled = new Set<Hold>();
+  /** The settling of holds whose transactions have announced their end. */
+  readonly #ending = new Set<Promise<void>>();
   #writing: Promise<void> = Promise.resolve();
   #nextWrite: Promise<void> | undefined;
   #stopTimer: (() => void) | undefined;
@@ -41,7 +52,7 @@ export class Holds {
   async hold(transaction: Transaction, jobs: readonly NewJob[]): Promise<Hold | undefined> {
     // The transaction may end while the jobs are being stored.
     const stored = deferred<Hold[]>();
-    const ask = await transaction.follow?.(async () => this.settle(await stored.promise));
+    const ask = await transaction.follow?.(() => this.#end(stored.promise));
     const isAnnounced = transaction.announcesEnd === true;
     const seenOpenAt = this.#backend.elapsed();
     let hold: Hold | undefined;
@@ -50,6 +61,7 @@ export class Holds {
       await this.#backend.writes.write(jobs.map((job) => toHeld(job)));
       hold = { jobs, isAnnounced, ask, outcome: 'open', seenOpenAt, isSettled: false };
       this.#unsettled.add(hold);
+      inUse.set(this.#backend, this);
       if (!this.#stopTimer) this.#checkIn(RENEW_EVERY);
       return hold;
     } finally {
@@ -70,11 +82,25 @@ export class Holds {
       }));
   }
 
+  /** Waits until the store has the outcomes of the transactions that have ended. Most commits resolve before that. */
+  async catchUp(): Promise<void> {
+    const ending = [...this.#ending];
+    if (ending.length > 0) await settlesWithin(OUTCOME_PATIENCE, Promise.all(ending));
+    for (const settling of ending) this.#ending.delete(settling);
+    await this.settle([...this.#unsettled].filter(isDecided));
+  }
+
   /** What is still open afterwards is left to its announcement, or fails as unconfirmed. */
   async flush(): Promise<void> {
     await this.settle([...this.#unsettled]);
     this.#unsettled.clear();
     this.#checkIn(Infinity);
+  }
+
+  #end(stored: Promise<readonly Hold[]>): Promise<void> {
+    const settling = stored.then((holds) => this.settle(holds));
+    this.#ending.add(settling);
+    return settling.finally(() => this.#ending.delete(settling));
   }
 
   async #ask(hold: Hold): Promise<void> {

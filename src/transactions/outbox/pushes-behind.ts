@@ -6,11 +6,11 @@ import type { SharedCatchUps } from './catch-up.js';
 import { isDebounced } from './debounced-rows.js';
 
 /**
- * Plain pushes. One with a key has to come after what transactions have committed, or a cancel that waits in the
- * outbox would take it with the key's holder, and older data would replace its own.
+ * Plain pushes. One with a key has to come after what transactions have committed, or a cancel that is held or
+ * waits in the outbox would take it with the key's holder, and older data would replace its own.
  *
- * A unique push can be repeated, so it moves the outbox only if it turns out to be a duplicate. A debounced one
- * cannot, since that would overwrite the pushes after it, so it moves the outbox first.
+ * A unique push can be repeated, so it catches up only if it turns out to be a duplicate. A debounced one
+ * cannot, since that would overwrite the pushes after it, so it catches up first.
  */
 export class PushesBehindOutbox implements Destination {
   readonly #backend: Backend;
@@ -25,7 +25,7 @@ export class PushesBehindOutbox implements Destination {
     const { writes } = this.#backend;
     if (jobs.every(({ key }) => key === null)) return writes.write(jobs);
     if (jobs.some(isDebounced))
-      return this.#catchUps.hasOutbox ? this.#writeBehind(jobs) : writes.write(jobs);
+      return this.#catchUps.mayBeBehind ? this.#writeBehind(jobs) : writes.write(jobs);
     return writes.write(jobs).then((ids) => this.#repeatDoubtful(jobs, ids));
   }
 
@@ -36,7 +36,7 @@ export class PushesBehindOutbox implements Destination {
   async #repeatDoubtful(jobs: readonly NewJob[], ids: string[]): Promise<string[]> {
     // In the store's own database, only the cancel of a row of the inbox is left for later.
     const isDoubtful = (index: number): boolean =>
-      ids[index] !== jobs[index]!.id && (this.#catchUps.hasOutbox || ids[index]!.endsWith(FROM_INBOX));
+      ids[index] !== jobs[index]!.id && (this.#catchUps.mayBeBehind || ids[index]!.endsWith(FROM_INBOX));
     const doubtful = [...jobs.keys()].filter(isDoubtful);
     if (doubtful.length === 0) return ids;
     const answers = await this.#writeBehind(doubtful.map((index) => jobs[index]!));

@@ -1,3 +1,4 @@
+import { AsyncLocalStorage } from 'node:async_hooks';
 import { defineJob, unchecked } from 'drayq';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { z } from 'zod';
@@ -28,7 +29,7 @@ describe.each(
     const inbox = `${address.prefix}_inbox`;
     const insert = (columns: string, rows: string[]) =>
       database.exec(`INSERT INTO ${inbox} (${columns}) VALUES (${rows.join('), (')})`);
-    return { queue: another(), another, database, inbox, insert, address };
+    return { queue: another(), another, database, inbox, insert, address, stores };
   }
 
   test('a row is pushed as push would, with its keys, tags, limits, queue and time', async () => {
@@ -63,6 +64,17 @@ describe.each(
     ]);
     expect(Math.round((Number(jobs[0].dueAt) - Date.now()) / 600_000)).toBe(6);
     expect(await database.query(`SELECT id FROM ${inbox}`)).toEqual([]);
+  });
+
+  test('a row takes nothing from the request whose call reads it', async () => {
+    const tenant = new AsyncLocalStorage<string>();
+    const job = defineJob({ name: 'job', tags: () => [`tenant:${tenant.getStore()}`], handle() {} });
+    const { insert, address, stores } = await withJobs();
+    const queue = noteQueue({ ...address, ...stores, jobs: [job], carry: { tenant } } as object);
+    await insert('job', [`'job'`]);
+    await tenant.run('acme', () => queue.cancel({ tag: 'other' }));
+    const [{ carried, tags }] = await queue.jobs();
+    expect({ carried, tags }).toEqual({ carried: {}, tags: ['tenant:undefined'] });
   });
 
   test('a plain cancel reaches an unread row, and leaves one that it does not know to workers', async () => {

@@ -7,6 +7,7 @@ import type { Job } from '../../job/job.js';
 import { readMeta, writeMeta } from '../../job/meta-text.js';
 import { PLAIN_JOB, type JobHeader, type NewJob, type StoredJob } from '../../store/jobs.js';
 import { INBOX_ROW, inboxNumberOf, type InboxRow } from '../../store/sql-access.js';
+import { inFreshContext } from '../../support/async-context.js';
 import { when } from '../../support/duration.js';
 import { DrayqError, messageOf } from '../../support/errors.js';
 import { newId } from '../../support/ids.js';
@@ -115,7 +116,10 @@ async function fromInboxRow(
       reason = 'unknown-job';
       throw new DrayqError(`No worker knows a job named ${show(name)}. Add it to the config's jobs.`);
     }
-    return await prepare(backend, job, parseJson(text, name), { queue, when: at, idOf: () => id });
+    // The row has nothing to do with the request whose call happens to read it.
+    return await inFreshContext({ job: name, id }, () =>
+      prepare(backend, job, parseJson(text, name), { queue, when: at, idOf: () => id }),
+    );
   } catch (error) {
     if (findRoundedNumber(text) !== undefined) failed.data = AS_WRITTEN + text;
     return toFailed(failed, failure(reason, messageOf(error)));

@@ -27,7 +27,7 @@ describe.each(drivers)('completeWithin with $name', (library) => {
     const transaction: Transact = (work) =>
       library.synchronous ? openAcrossAwaits(app.session.database, work) : app.session.transaction(work);
     const drain = () => app.queue.work({ stopWhenEmpty: true, concurrency: 3 });
-    return { ...app, job, parent, settings, drain };
+    return { ...app, job, parent, settings, transaction, drain };
   }
 
   test('limits, parents, keep and events see an ordinary completion', async () => {
@@ -140,6 +140,25 @@ describe.each(drivers)('completeWithin with $name', (library) => {
     expect(await queue.result(id)).toBe('kept');
     expect(handle).toHaveBeenCalledOnce();
     expect(completed).toHaveBeenCalledExactlyOnceWith(expect.objectContaining({ duration: 0 }));
+  });
+
+  test('it is refused in a batch, whose jobs then end as usual', async () => {
+    const refusals: string[] = [];
+    const job = defineJob({
+      name: 'job',
+      data: unchecked<number>(),
+      keep: '1h',
+      batch: { size: 3 },
+      async handleBatch(_, context) {
+        const complete = async (tx: any) => (context as JobContext).completeWithin(tx);
+        await transaction(complete).catch(({ message }) => refusals.push(message));
+      },
+    });
+    const { queue, transaction, drain } = await withJob({}, () => {}, { jobs: [job] });
+    await queue.pushMany(job, [1, 2, 3]);
+    await drain();
+    expect((await queue.counts()).default).toMatchObject({ completed: 3, running: 0 });
+    expect(refusals).toEqual([expect.stringMatching(/a batch .* has no completeWithin/)]);
   });
 
   test.each(['outbox', 'elsewhere'])(

@@ -8,6 +8,7 @@ import { toPlainJson } from '../../job/plain-json.js';
 import type { JobEvent } from '../../lifecycle/events.js';
 import { moveFor } from '../../lifecycle/machine.js';
 import type { JobHeader } from '../../store/jobs.js';
+import { DrayqError } from '../../support/errors.js';
 import { notHeld, type Completion } from '../../transactions/complete.js';
 import type { Runtime } from '../runtime/runtime.js';
 import { eventForResult } from './outcome.js';
@@ -15,6 +16,10 @@ import { logFieldsOf, type Run } from './run.js';
 
 export function completeWithinOf(run: Run, runtime: Runtime): JobContext['completeWithin'] {
   const check = (result: unknown): Completion => {
+    if (run.route!.spec.batch)
+      throw new DrayqError(
+        `${run.job.name}: a batch is many jobs, so it has no completeWithin. Make the handler safe to repeat.`,
+      );
     if (run.isLost || run.isOver) throw notHeld(run.job);
     // After the commit it would be too late to refuse it.
     if (result !== undefined) toPlainJson(result, runtime.backend.maxDataSize, `${run.job.name}: result`);

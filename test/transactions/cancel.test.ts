@@ -118,6 +118,18 @@ describe.each(setups)('$name, $place', ({ place, ...library }) => {
     expect(ran).toEqual(['kept']);
   });
 
+  test("a filter's state is that which the transaction's own jobs were pushed for", async () => {
+    const { queue, commit, states } = await withJobs();
+    await commit(
+      (tx) => tx.push(note, 'now'),
+      (tx) => tx.later('1h', note, 'later'),
+      (tx) => tx.cancel({ job: note, state: 'delayed' }),
+      (tx) => tx.cancel({ state: 'waiting' }),
+    );
+    await stored(queue);
+    expect(await states()).toEqual(['later cancelled', 'now pending']);
+  });
+
   test('a limited job makes way for the next, and does not start', async () => {
     const ran: number[] = [];
     const job = defineJob({

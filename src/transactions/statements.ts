@@ -1,3 +1,4 @@
+import { isPlainObject } from '../job/plain-json.js';
 import { runAsync, runSync, type Program, type Sql } from '../store/sql/statement.js';
 import { andThen, isPromise, type MaybePromise } from '../support/async.js';
 import { DrayqError } from '../support/errors.js';
@@ -57,9 +58,16 @@ function send(transaction: Transaction, statement: Sql): MaybePromise<readonly o
       : transaction.run(statement.text, [...statement.params]);
   return andThen(answer, (rows) => {
     if (!isSelect(statement.text)) return [];
-    if (Array.isArray(rows)) return rows as object[];
-    throw new DrayqError('within: the transaction gave no array for a SELECT. Have its run return the rows.');
+    if (Array.isArray(rows) && !rows.some(hasParsedValue)) return rows as object[];
+    throw new DrayqError(
+      "within: the transaction did not answer a SELECT with the driver's rows. Turn off whatever unwraps or parses its results. With adaptTransaction, have run return the rows.",
+    );
   });
+}
+
+/** A job's meta that a hook has parsed would be read as empty, and written back so. */
+function hasParsedValue(row: object): boolean {
+  return Object.values(row).some((value) => isPlainObject(value) || Array.isArray(value));
 }
 
 /** Text in hex means the same in every character set and sql_mode, and no library finds a placeholder in it. */

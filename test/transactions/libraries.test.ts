@@ -1,4 +1,5 @@
 import { defineJob, unchecked } from 'drayq';
+import { ParseJSONResultsPlugin } from 'kysely';
 import { describe, expect, test } from 'vitest';
 import { libraries, runIn } from './libraries.ts';
 import { application, fail, note, stored, undo } from './support.ts';
@@ -176,5 +177,36 @@ describe.each(libraries)('$name on $kind', (library) => {
     expect(await queue.jobs()).toMatchObject([
       { data: 'rollback', state: 'failed', error: { message: 'Roll back.' } },
     ]);
+  });
+});
+
+describe('a library that parses JSON in its results', () => {
+  const named = (name: string) => libraries.filter((each) => each.name === name);
+
+  test.each(named('Kysely'))('Kysely on $kind cancels by tag, and completes a child', async (library) => {
+    const transaction = (work: (tx: any) => unknown) =>
+      (session.root as any).withPlugin(new ParseJSONResultsPlugin()).transaction().execute(work);
+    const child = defineJob({
+      name: 'child',
+      handle: (_, { completeWithin }) => transaction(completeWithin),
+    });
+    const parent = defineJob({ name: 'parent', handle: (_, { step }) => step.call('child', child) });
+    const { queue, session } = await application(library, 'store', { jobs: [parent, child] });
+    await queue.later('1h', remind, 'old');
+    await queue.push(parent);
+    await transaction((tx) => queue.within(tx).cancel({ tag: 'visit:1' }));
+    await queue.work({ stopWhenEmpty: true });
+    expect(await queue.jobs()).toMatchObject([{ data: 'old', state: 'cancelled' }]);
+  });
+
+  test.each(named('Knex').filter(({ kind }) => kind === 'sqlite'))('Knex is refused', async (library) => {
+    const { queue, session } = await application(library, 'store');
+    const id = await queue.push(remind, 'old');
+    (session.root as any).client.config.postProcessResponse = (rows: any) =>
+      rows.map?.((row: any) => (row.meta ? { ...row, meta: JSON.parse(row.meta) } : row)) ?? rows;
+    await expect(session.transaction((tx) => queue.within(tx).cancel(id))).rejects.toThrow(
+      /parses its results/,
+    );
+    expect(await queue.find(id)).toMatchObject({ state: 'pending', tags: ['visit:1'] });
   });
 });

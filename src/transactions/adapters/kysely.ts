@@ -9,6 +9,7 @@ interface Connection {
 
 interface Kysely extends Connection {
   isTransaction: boolean;
+  withoutPlugins(): Connection;
   getExecutor(): {
     adapter: Features;
     provideConnection(use: (connection: Connection) => Promise<Connection>): Promise<Connection>;
@@ -22,11 +23,13 @@ export const fromKysely: Adapter = (trx) => {
   const dialect = dialectWith(trx.getExecutor().adapter);
   // A transaction has no way to its pool, so its own connection is asked afterwards.
   const connection = (): Promise<Connection> => trx.getExecutor().provideConnection(async (own) => own);
+  // A plugin may change results, such as by parsing the JSON of a job's meta.
+  const plain = trx.withoutPlugins();
   return {
     dialect,
     handle: trx,
-    run: (text, params) => run(trx, text, params),
-    follow: dialect === 'postgres' ? followByAsking((text) => run(trx, text), connection, run) : undefined,
+    run: (text, params) => run(plain, text, params),
+    follow: dialect === 'postgres' ? followByAsking((text) => run(plain, text), connection, run) : undefined,
   };
 };
 

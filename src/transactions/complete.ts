@@ -36,6 +36,11 @@ export function* completeInDatabase(
   const meta = job ? readMeta(job) : {};
   if (meta.committedEnd?.as === 'completed' && job!.worker === held.worker)
     throw new DrayqError(`${held.name}: completeWithin: job ${held.id} is completed already. Call it once.`);
+  // Nothing tells this transaction's own mark from one that another has committed.
+  if (meta.committedEnd?.as === 'cancelled')
+    throw new DrayqError(
+      `${held.name}: completeWithin: a transaction has cancelled job ${held.id}. Let the error roll this one back. If the cancel is this one's own, call completeWithin before it.`,
+    );
   if (job?.token !== held.token || meta.committedEnd) throw notHeld(held);
 
   const event = { type: 'endCommitted', end: { as: 'completed', returned } } as const;

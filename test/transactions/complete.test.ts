@@ -84,6 +84,27 @@ describe.each(drivers)('completeWithin with $name', (library) => {
     expect(await queue.jobs()).toMatchObject([{ state: 'cancelled' }, { state: 'completed' }]);
   });
 
+  test("it has to come before its transaction's own cancel of the job's tag, and says so", async () => {
+    const { queue, job, drain } = await withJob(
+      { keep: '1h', retry: { tries: 1 }, tags: (when: string) => [when] },
+      (transaction, { completeWithin, queue }, when) =>
+        transaction(async (tx) => {
+          if (when === 'before') await completeWithin(tx);
+          await queue.within(tx).cancel({ tag: when });
+          if (when === 'after') await completeWithin(tx);
+        }),
+    );
+    for (const when of ['before', 'after']) await queue.push(job, when).then(drain);
+    expect(await queue.jobs()).toMatchObject([
+      {
+        data: 'after',
+        state: 'failed',
+        error: { message: expect.stringMatching(/completeWithin before it/) },
+      },
+      { data: 'before', state: 'completed' },
+    ]);
+  });
+
   test.runIf(library.kind !== 'sqlite')(
     'a cancel that comes while the transaction is open loses to its commit',
     async () => {

@@ -2,6 +2,7 @@ import { AsyncLocalStorage } from 'node:async_hooks';
 import { hash } from 'node:crypto';
 import { defineConfig, defineJob, PermanentError, schedule, unchecked, type Config } from 'drayq';
 import { describe, expect, test } from 'vitest';
+import { describeSteps } from '../../src/features/steps/describe.js';
 import { MemoryStore } from '../../src/store/memory/memory-store.js';
 import { digest } from '../../src/support/text.js';
 import { openQueue } from '../support/queues.ts';
@@ -156,6 +157,15 @@ test('a process without the key can look, cancel and retry, and loses nothing by
   expect(await queue.jobs({ job: later })).toMatchObject([{ state: 'cancelled', data: 'child' }]);
   await keyless.retry(id);
   expect((await queue.find(id))!.errors).toMatchObject([{ message: 'first try' }]);
+});
+
+test('a process without the key does not take an answered wait for one that timed out', async () => {
+  const job = defineJob({ name: 'job', keep: '1h', handle: (_, { step }) => step.waitFor('approval') });
+  const { queue, store, drain } = await openQueue('memory', { jobs: [job], ...under(NEW) });
+  const id = await queue.push(job);
+  await queue.signal(id, 'approval', 'yes');
+  await drain();
+  expect(await describeSteps(store, id)).toMatchObject([{ done: true, timedOut: undefined }]);
 });
 
 test('a job that nobody can decrypt fails after 15 minutes, and runs when retried with the key', async () => {

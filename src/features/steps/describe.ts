@@ -44,8 +44,7 @@ export async function describeSteps(store: Store, id: string): Promise<StepInfo[
     if (!hasChildren(step)) {
       return {
         ...info,
-        // A signal always has a value.
-        timedOut: (step.kind === 'waitFor' && step.done && step.value === undefined) || undefined,
+        timedOut: (step.kind === 'waitFor' && step.done && !hasValue(step)) || undefined,
         signalled: (!step.done && journal.signal(step.name) && true) || undefined,
         value: 'value' in step ? step.value : undefined,
         until: 'until' in step ? dateOf(step.until) : undefined,
@@ -67,6 +66,11 @@ export async function describeSteps(store: Store, id: string): Promise<StepInfo[
       children: { job: step.job, total: step.count, open, failed: indexes.failed.length, some },
     };
   });
+}
+
+/** A signal always has one, though a process without the key only sees it sealed. */
+function hasValue(step: object): boolean {
+  return 'value' in step || 'sealedValue' in step;
 }
 
 export function childState(ending: ChildEnding | undefined): ChildState {

@@ -149,7 +149,11 @@ export class StoreQueue extends JobPusher implements Queue {
       name: read.text(name, 'signal: the name'),
       value,
     };
-    return couldBeId(signal.id) && sendSignal(store, writerFor(store), signal, this.backend.maxDataSize);
+    if (!couldBeId(signal.id)) return false;
+    const send = (): Promise<boolean> =>
+      sendSignal(store, writerFor(store), signal, this.backend.maxDataSize);
+    // A job that is not found may have been committed to the outbox.
+    return (await send()) || (this.#catchUps.hasOutbox && this.#catchUps.next().then(send));
   }
 
   async result<Result>(...given: unknown[]): Promise<Result> {

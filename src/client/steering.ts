@@ -30,6 +30,6 @@ export async function steerQueue(
       : jobId(idOrFilter, `${verb}: the id`);
   const store = isForFailed ? backend.store : backend.storeFor(verb, 'records');
   if (typeof target === 'string' && !couldBeId(target)) return { done: 0, duplicates: 0 };
-  if (!isForFailed) await catchUp(backend);
+  if (backend.has('records')) await catchUp(backend);
   return steer(store, action, target, { onProgress: given.onProgress });
 }

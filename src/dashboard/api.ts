@@ -1,5 +1,6 @@
 import { Hono, type HonoRequest } from 'hono';
 import { jobId } from '../client/inspector.js';
+import { duplicateNotice, outcomeOf } from '../client/push-outcome.js';
 import type { StoreQueue } from '../client/queue.js';
 import { MINUTES_KEPT } from '../features/monitoring/history.js';
 import { noSuchSchedule } from '../features/schedule/schedules.js';
@@ -11,7 +12,6 @@ import { mayChange, sameOrigin, type Context } from './access.js';
 import { actOnIds, matchingIds } from './actions.js';
 import { listChildren } from './children.js';
 import type { Answer, Views } from './protocol.js';
-import { duplicateNotice, outcomeOf } from './push-outcome.js';
 import { DashboardViews } from './views.js';
 
 const LONGEST_SEARCH = 1000;

@@ -15,7 +15,7 @@ export function readMeta({ meta: text }: { meta: string | null }): JobMeta {
 }
 
 function remembered(meta: JobMeta): JobMeta {
-  if (!meta.limits || meta.history || meta.unique || meta.tags || meta.trace) return meta;
+  if (!meta.limits || meta.history || meta.unique || meta.tags || meta.trace || meta.outboxAt) return meta;
   if (ofLimited.size === MOST_REMEMBERED) ofLimited.clear();
   // The text that was read may be a slice of a whole reply, which it would keep in memory.
   ofLimited.set(JSON.stringify(meta), meta);

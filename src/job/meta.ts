@@ -87,6 +87,8 @@ export interface JobMeta {
   readonly committedEnd?: CommittedEnd | undefined;
   /** On a job that was pushed from SQL: which database's inbox, and the row's number there. */
   readonly inboxRow?: { source: string; number: number } | undefined;
+  /** On a job that came through the outbox: when it was pushed, on the outbox's clock. */
+  readonly outboxAt?: number | undefined;
   readonly tags?: readonly string[] | undefined;
   /** The paths of its data that operators are not shown. */
   readonly redact?: readonly string[] | undefined;

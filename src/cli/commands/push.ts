@@ -1,7 +1,7 @@
 import { buffer } from 'node:stream/consumers';
 import type { Command } from 'commander';
+import { duplicateNotice, outcomeOf } from '../../client/push-outcome.js';
 import { loadJobs } from '../../config/load-jobs.js';
-import { duplicateNotice, outcomeOf } from '../../dashboard/push-outcome.js';
 import type { Job } from '../../job/job.js';
 import { priority } from '../../job/spec.js';
 import { tag } from '../../job/tags.js';

@@ -1,6 +1,6 @@
 import type { Command } from 'commander';
+import { duplicateNotice, outcomeOf } from '../../client/push-outcome.js';
 import { redactorFor } from '../../config/redactor.js';
-import { duplicateNotice, outcomeOf } from '../../dashboard/push-outcome.js';
 import { listSchedules } from '../../features/schedule/listing.js';
 import { Scheduler } from '../../features/schedule/scheduler.js';
 import { noSuchSchedule, readPage } from '../../features/schedule/schedules.js';

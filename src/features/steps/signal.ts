@@ -1,5 +1,6 @@
 import { checkData } from '../../job/data.js';
 import type { Job } from '../../job/job.js';
+import { readMeta } from '../../job/meta-text.js';
 import { toPlainJson } from '../../job/plain-json.js';
 import { signalSchema } from '../../job/signals.js';
 import type { JobSpec } from '../../job/spec.js';
@@ -11,6 +12,9 @@ import { DrayqError } from '../../support/errors.js';
 import { show } from '../../support/text.js';
 import { newsFor } from './fan-in.js';
 import { signalRecord, stepKey } from './records.js';
+
+/** How long after its commit a held job is waited for. */
+const LONGEST_RELEASE = 2000;
 
 export interface Signal {
   /** The definition that the sender has given, if any. */
@@ -32,6 +36,7 @@ export async function sendSignal(
   let text = await checkedText(spec, name, value, maxBytes);
   const step = stepKey(name);
   const record = signalRecord(id, step);
+  const releasedBy = performance.now() + LONGEST_RELEASE;
   for (let refusals = 1; ; await stepAside(refusals++)) {
     const { headers, records, now } = await store.read({ headers: [id], records: [record] });
     const [job] = headers;
@@ -41,6 +46,11 @@ export async function sendSignal(
     const found = spec ? undefined : known.find((each) => each.name === job.name)?.['~spec'];
     if (found?.signals) text = await checkedText(found, name, value, maxBytes);
     if (records[0] !== null) return true;
+    // Its release replaces a held job, records and all. Until its transaction has committed, it does not exist.
+    if (readMeta(job).held) {
+      if (performance.now() > releasedBy) return false;
+      continue;
+    }
     const news = newsFor(job, [step], now, [
       { ...record, expect: null, value: `{"at":${now},"value":${text}}` },
     ]);

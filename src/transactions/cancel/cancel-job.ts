@@ -6,7 +6,7 @@ import { readMeta, writeMeta } from '../../job/meta-text.js';
 import type { Store } from '../../store/contract.js';
 import { hasEnded, PLAIN_JOB, type JobHeader, type NewJob } from '../../store/jobs.js';
 import { chunks } from '../../support/async.js';
-import { couldBeId, isLaterOwnId, newId } from '../../support/ids.js';
+import { couldBeId, hasSameOrigin, newId } from '../../support/ids.js';
 import * as read from '../../support/options.js';
 
 /** No job of the application's can have this name. */
@@ -57,11 +57,11 @@ export function markIfCancelled(job: NewJob, targets: readonly CancelTarget[], n
   return { ...job, meta: writeMeta({ ...readMeta(job), committedEnd: { as: 'cancelled' } }) };
 }
 
-/** `calledAt` is on the store's clock. Repeating it cancels nothing more. */
+/** `clockLead` is how far the store's clock is ahead of the outbox's. Repeating it cancels nothing more. */
 export async function carryOutCancel(
   store: Store,
-  cancel: { id: string; data: string },
-  calledAt = Infinity,
+  cancel: { id: string; data: string; createdAt?: number },
+  clockLead = 0,
 ): Promise<void> {
   const target = targetOf(cancel);
   if ('ids' in target) {
@@ -73,8 +73,11 @@ export async function carryOutCancel(
     if (!(await cancelsAll())) await cancelsAll();
     return;
   }
-  // A job that came through the outbox was stored after the call, but its id shows when it was pushed.
-  const wasPushedBefore = ({ id, createdAt }: JobHeader): boolean =>
-    id < cancel.id || (createdAt < calledAt && !isLaterOwnId(id, cancel.id));
+  const { createdAt: calledAt = Infinity } = cancel;
+  const wasPushedBefore = (job: JobHeader): boolean => {
+    if (hasSameOrigin(job.id, cancel.id)) return job.id < cancel.id;
+    // A job that came through the outbox may have been stored after the call, so its time there counts.
+    return (readMeta(job).outboxAt ?? job.createdAt - clockLead) <= calledAt;
+  };
   await steer(store, { verb: 'cancel' }, target.filter, { only: wasPushedBefore });
 }

@@ -138,7 +138,7 @@ export class Relay {
       return 'overtaken';
     for (const row of ofInbox) await cancelReadRows(this.#store, row, head.source);
     const lead = await this.#clockLead();
-    for (const row of rows.filter(isCancelJob)) await carryOutCancel(this.#store, row, row.createdAt + lead);
+    for (const row of rows.filter(isCancelJob)) await carryOutCancel(this.#store, row, lead);
     await this.#remove(head.rows.splice(0, rows.length).map(({ id }) => id));
     return 'moved';
   }

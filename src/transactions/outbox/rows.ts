@@ -1,5 +1,6 @@
 // The outbox is a SQL store whose jobs are never run: each carries a job on its way to the real store.
 import type { Backend } from '../../enqueue/backend.js';
+import { readMeta, writeMeta } from '../../job/meta-text.js';
 import type { Store } from '../../store/contract.js';
 import { PLAIN_JOB, type NewJob, type StoredJob } from '../../store/jobs.js';
 import type { SqlAccess } from '../../store/sql-access.js';
@@ -43,6 +44,7 @@ export function fromOutboxRow({ name, data, meta, createdAt }: StoredJob, clockL
     ...job,
     name,
     data,
+    meta: writeMeta({ ...readMeta(job), outboxAt: createdAt }),
     isParked: false,
     dueAt: job.dueAt ?? createdAt + clockLead + job.delay,
     delay: 0,

@@ -18,7 +18,7 @@ import { PendingWrites } from './pending-writes.js';
 import { Slots, type TryWatcher } from './slots.js';
 
 /** Smaller halves cost more in calls than they gain. */
-const SMALLEST_HALF = 5;
+const SMALLEST_HALF = 10;
 const LONGEST_WAIT = 1000;
 
 export interface WorkerOptions {

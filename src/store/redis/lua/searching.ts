@@ -62,10 +62,17 @@ end
 export const SEARCHING = /* lua */ `
 local NAMES = base .. 'names'
 
+-- Its time and its ids. Every job comes through here once, and a pattern would take twice as long.
 local function wordsIn(entry)
-  local words = {}
-  for word in string.gmatch(match(entry, '%z(.*)'), '[^ ]+') do words[#words + 1] = word end
-  return table.remove(words, 1), words
+  local find, ids, count = string.find, {}, 0
+  local start = find(entry, '\\0', 1, true)
+  local space = find(entry, ' ', start, true)
+  local time = sub(entry, start + 1, space - 1)
+  while space do
+    start, space, count = space, find(entry, ' ', space + 1, true), count + 1
+    ids[count] = sub(entry, start + 1, (space or 0) - 1)
+  end
+  return time, ids
 end
 
 -- Sorts after the entry and before the next.

@@ -41,6 +41,21 @@ export function toPlainJson(value: unknown, maxBytes: number, where: string): Pl
   return { text, value: walk.hasUndefined ? JSON.parse(text) : value };
 }
 
+/** A value that `toPlainJson` would refuse is given back as it is. */
+export function copyOfJson(value: unknown, maxBytes: number): unknown {
+  const walk: Walk = { room: maxBytes, hasUndefined: false };
+  return findFlaw(value, 0, walk) || walk.room < 0 ? value : deepCopy(value);
+}
+
+/** Several times as fast as `structuredClone`, or a round trip through text. */
+function deepCopy(value: unknown): unknown {
+  if (typeof value !== 'object' || value === null) return value;
+  if (Array.isArray(value)) return value.map(deepCopy);
+  const copy: Record<string, unknown> = { ...value };
+  for (const key in copy) if (typeof copy[key] === 'object') copy[key] = deepCopy(copy[key]);
+  return copy;
+}
+
 interface Walk {
   /** Falls by less than the JSON would take, and so stops the walk of a huge value early. */
   room: number;

@@ -112,7 +112,7 @@ export class Dispatcher implements Feature {
 
   /** Undefined if the exchange was no round of its. */
   resultOf(exchanged: Exchanged): Dispatched | undefined {
-    return this.#results.get(exchanged);
+    return takeFrom(this.#results, exchanged);
   }
 
   /** The handlers of the jobs in `started` had been called by that time. The grant's other jobs never start. */
@@ -140,7 +140,7 @@ export class Dispatcher implements Feature {
   }
 
   written(batch: Batch, exchanged: Exchanged): void {
-    const round = this.#rounds.get(batch);
+    const round = takeFrom(this.#rounds, batch);
     if (!round) return;
     const { admission, readAt, grant, lanes, confirmations } = round;
     for (const lane of lanes) this.#lanesInDoubt.delete(lane);
@@ -178,7 +178,7 @@ export class Dispatcher implements Feature {
 
   /** None of the round's jobs will start, and nothing that it meant to leave in view can be relied on. */
   unanswered(batch: Batch): void {
-    const round = this.#rounds.get(batch);
+    const round = takeFrom(this.#rounds, batch);
     if (!round) return;
     const { admission, grant } = round;
     this.confirm({ id: grant, groups: admission.admitted }, new Set(), 0);
@@ -230,6 +230,13 @@ export class Dispatcher implements Feature {
 
   readonly #waiterFor = (job: JobHeader, meta?: JobMeta): Waiter =>
     waiterFor(job, this.#options.jobs?.get(job.name)?.['~spec'], meta);
+}
+
+/** A young collection keeps the values of a WeakMap even where their keys have died, and a round's are large. */
+function takeFrom<Key extends object, Value>(map: WeakMap<Key, Value>, key: Key): Value | undefined {
+  const value = map.get(key);
+  map.delete(key);
+  return value;
 }
 
 function notTaken(admitted: readonly Waiter[], { jobs }: Exchanged): Waiter[] {

@@ -1,8 +1,8 @@
 import { createHash } from 'node:crypto';
-import { itemsOf, prepareMany, type Push, type PushSettings } from '../../enqueue/prepare.js';
+import { prepareMany, type Push, type PushSettings } from '../../enqueue/prepare.js';
 import type { ChildOptions } from '../../job/context.js';
 import { job as readJob, type Job } from '../../job/job.js';
-import { canonicalJson, toPlainJson } from '../../job/plain-json.js';
+import { canonicalJson } from '../../job/plain-json.js';
 import type { NewJob } from '../../store/jobs.js';
 import { idInSeries, newId } from '../../support/ids.js';
 import { isObject, name as readName } from '../../support/options.js';
@@ -20,19 +20,6 @@ export interface Children {
   job: Job;
   items: readonly unknown[];
   options: ChildOptions | undefined;
-}
-
-/** The items as they are now, since the handler may change them before the step has read its records. */
-export function copyItems(given: unknown, maxBytes: number, where: string): readonly unknown[] {
-  return Array.from(itemsOf(given, where), (item) => {
-    try {
-      return typeof item === 'object'
-        ? (JSON.parse(toPlainJson(item, maxBytes, where).text) as unknown)
-        : item;
-    } catch {
-      return item; // Its push refuses it, and names its place in the list.
-    }
-  });
 }
 
 /** Checks all of a step's children, and then stores those that no earlier pass has, piece by piece. */

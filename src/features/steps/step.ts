@@ -1,15 +1,15 @@
-import type { PushSettings } from '../../enqueue/prepare.js';
+import { itemsOf, type PushSettings } from '../../enqueue/prepare.js';
 import type { ChildOptions, Settled, Step } from '../../job/context.js';
 import { JobFailedError } from '../../job/errors.js';
 import type { Job } from '../../job/job.js';
-import { toPlainJson } from '../../job/plain-json.js';
+import { copyOfJson, toPlainJson } from '../../job/plain-json.js';
 import { readSignal } from '../../job/signals.js';
 import { isSnooze } from '../../job/snooze.js';
 import { when, type When } from '../../support/duration.js';
 import { idInSeries } from '../../support/ids.js';
 import { object } from '../../support/options.js';
 import { nextTurn, sleep } from '../../support/timers.js';
-import { copyItems, pushChildren, refuseChanges } from './push-children.js';
+import { pushChildren, refuseChanges } from './push-children.js';
 import { closedRecord, endingsRecord, isFailure, pagesTold, signalRecord, tallyRecord } from './records.js';
 import type { ChildrenState, Journal } from './records.js';
 import { checked, Paused, StepMistake, type Replay, type StepHost, type StepScope } from './replay.js';
@@ -46,7 +46,10 @@ export function createStep(host: StepHost, replay: Replay, settings: PushSetting
     given: Iterable<unknown>,
     options?: ChildOptions,
   ): Promise<Settled<Result>[]> {
-    const items = checked(() => copyItems(given, settings.maxDataSize, replay.where(name)));
+    // Copied now, since the handler may change them before the step has read its records.
+    const items = checked(() =>
+      Array.from(itemsOf(given, replay.where(name)), (item) => copyOfJson(item, settings.maxDataSize)),
+    );
     // The step may never start.
     items.catch(() => {});
     return replay.enter(name, kind, async (scope) => {

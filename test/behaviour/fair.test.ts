@@ -41,6 +41,17 @@ describe.each(storeKinds)('fair turns on %s', (kind) => {
     await expect.poll(residue).toEqual([]);
   });
 
+  test.each([1, 40])('a key does not wait behind the delayed jobs of %i others', async (tenants) => {
+    const { job, starts } = recorded();
+    const { queue, drain } = await openQueue(kind, { jobs: [job] });
+    await Promise.all(range(160).map((n) => queue.later('1ms', job, { tenant: `${n % tenants}`, n })));
+    await expect.poll(() => queue.count({ state: 'pending' })).toBe(160);
+    await queue.push(job, { tenant: 'new', n: 0 });
+    await drain(1);
+    expect(starts.findIndex(({ tenant }) => tenant === 'new')).toBeLessThanOrEqual(2 * tenants + 1);
+    expect(numbersOf(starts, '0')).toEqual(range(160).filter((n) => n % tenants === 0));
+  });
+
   test('a delayed job starts although the rest of its key has just left', async () => {
     const { job, starts } = recorded();
     const { queue, work, stateOf } = await openQueue(kind, { jobs: [job] });

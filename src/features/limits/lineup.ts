@@ -43,7 +43,7 @@ export class Lineup {
   readonly behind: Waiter[] = [];
   /** The last job read of a line that goes on stays in it, and stands for the unread ones. */
   readonly lastOfLine = new Set<Waiter>();
-  /** A batch might be fuller if more of its queue were read. */
+  /** A batch or a fair key may have more jobs further back in its queue, which have not joined its lane. */
   needsLongerFront = false;
   /**
    * A fair turn stands behind a whole front of plain jobs that are newer than its own. No place lies between jobs that
@@ -72,7 +72,11 @@ export class Lineup {
       for (const position of pending)
         this.#add('plain', queueIndex, yields ? { ...position, at: NEVER } : position);
       const last = limited[terms.frontSize - 1];
-      if (last) this.#add('end', queueIndex, last);
+      if (!last) continue;
+      this.#add('end', queueIndex, last);
+      // Only a lane shows that its key has had its turn. Where few jobs have yet to join one, reading on does not pay.
+      const newcomers = limited.filter(({ id, lane }) => lane === null && survey.waiters.get(id)!.fair);
+      this.needsLongerFront ||= 2 * newcomers.length > limited.length;
     }
     // The sort is stable, so a lane's candidates that share a place keep their order.
     this.places.sort(

@@ -140,6 +140,20 @@ describe.each(storeKinds)('on %s', (kind) => {
     expect(await drain({ rateLimit: { max: 5, per: '1h' } })).toEqual({ ran: 4 });
     expect(await drain({})).toEqual({ ran: 15 });
   });
+
+  test.each([{ name: 'named' }, { key: (n: number) => n % 2 }])(
+    'ordered jobs go on after a deploy has given their limit another name or key (%#)',
+    async (change) => {
+      const version = (more: object) =>
+        defineJob({ name: 'job', data, concurrency: { max: 1, ordered: true, ...more }, handle() {} });
+      const { queue, work, residue } = await openQueue(kind, { jobs: [version(change)] });
+      await queue.pushMany(version({}), range(12));
+      work(2);
+      await expect.poll(() => queue.count(), SOON).toBe(0);
+      await queue.close();
+      expect(await residue()).toEqual([]);
+    },
+  );
 });
 
 test('an audit leaves a job in view under an unused rate limit, though time passes between its reads', async () => {

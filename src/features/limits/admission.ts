@@ -10,7 +10,7 @@ import { Lineup, type Candidate, type LineupTerms, type Place } from './lineup.j
 import { Room, type Refusal } from './room.js';
 import type { Survey } from './survey.js';
 import type { Reached } from './turns.js';
-import { awaitedCostRule, leadsLane, lineOf, hasSinglePermit, storedLimits, type Waiter } from './waiter.js';
+import { awaitedCostRule, leadsLane, lineOf, hasSinglePermit, staysInOrder, type Waiter } from './waiter.js';
 
 export interface Terms extends LineupTerms {
   slots: number;
@@ -71,12 +71,11 @@ export class Admission {
   }
 
   /** A lane is left alone while one of its jobs has a move that does not simply take it out. */
-  #makeWayFor({ job, meta, transition }: Move): void {
+  #makeWayFor(move: Move): void {
+    const { job, transition } = move;
     const waiter = this.#survey.waiters.get(job.id);
     const lane = waiter?.lane ?? job.lane;
-    const leaves = endsJob(transition);
-    const isOrdered = job.isLimited && storedLimits(job, meta).isOrdered;
-    const isInTheWay = waiter ? !leaves || waiter.job.token !== job.token : isOrdered && !leaves;
+    const isInTheWay = waiter ? !endsJob(transition) || waiter.job.token !== job.token : staysInOrder(move);
     if (!isInTheWay || !lane) return;
     if (this.#survey.lanes.has(lane)) this.#closedLanes.set(lane, 'offered');
     // Even one that was only read in a line may have been next for the room that this round frees.

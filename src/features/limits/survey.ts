@@ -1,6 +1,6 @@
 import { isSplit, steppedAside, type Rule } from '../../job/limits.js';
 import { readMeta } from '../../job/meta-text.js';
-import { endsJob, type Move, type Subject } from '../../lifecycle/move.js';
+import type { Move, Subject } from '../../lifecycle/move.js';
 import type { Front, Head, Plan } from '../../store/contract.js';
 import type { JobHeader } from '../../store/jobs.js';
 import { groupBy } from '../../support/collections.js';
@@ -8,7 +8,7 @@ import { handlerToken, runningHandlers } from '../control/cancelled-handlers.js'
 import { PERMIT_RECORDS, type Permits } from './permits.js';
 import { lacksCredit } from './turns.js';
 import { isRate, type Usage } from './usage.js';
-import { isDueBefore, leadsLane, lineOf, hasSinglePermit, type Waiter } from './waiter.js';
+import { isDueBefore, leadsLane, lineOf, hasSinglePermit, staysInOrder, type Waiter } from './waiter.js';
 
 /** A lane of batches is read for no more than about this many jobs in one round, unless one batch is larger. */
 const MOST_BATCHED = 2000;
@@ -272,8 +272,9 @@ export class Survey {
 }
 
 /** A cancelled handler keeps its permits until it has ended. An ordered job keeps its key's until it is back in its lane. */
-function freesPermit({ job, event, transition }: Move, { isOrdered, lane }: Waiter, rule?: Rule): boolean {
+function freesPermit(move: Move, { lane }: Waiter, rule?: Rule): boolean {
+  const { job, event } = move;
   if (job.state !== 'running' || event.type === 'cancelled' || event.type === 'handlerEnded') return false;
   if (event.type === 'givenBack' && event.waitsForHandler) return false;
-  return !isOrdered || (rule && rule.key !== lane) || endsJob(transition);
+  return !staysInOrder(move) || (rule !== undefined && rule.key !== lane);
 }

@@ -2,7 +2,7 @@ import { currentRules, dueSince, inQueue, type JobLimits, type Rule } from '../.
 import type { JobMeta } from '../../job/meta.js';
 import { readMeta } from '../../job/meta-text.js';
 import type { JobSpec } from '../../job/spec.js';
-import type { Subject } from '../../lifecycle/move.js';
+import { endsJob, type Move, type Subject } from '../../lifecycle/move.js';
 import { comparePositions, type JobHeader, type Position } from '../../store/jobs.js';
 
 /** A limited job, with its limits as they are today. */
@@ -36,6 +36,13 @@ export function storedLimits({ id, lane, queue }: JobHeader, { limits, unique }:
   return lane
     ? { lane, isOrdered: true, rules: [{ option: 'concurrency', key: lane, max: 1 }] }
     : { lane: id, rules: [] };
+}
+
+/** An ordered job stays in its lane until it ends, or until the limits of a new deploy send it to another. */
+export function staysInOrder({ job, meta, transition }: Move): boolean {
+  if (!job.isLimited || endsJob(transition)) return false;
+  const { isOrdered = false, lane } = storedLimits(job, meta);
+  return isOrdered && storedLimits(job, transition.set?.meta ?? meta).lane === lane;
 }
 
 /** Its start leaves no room for the next job of its lane. A fair key's next job still has to be given its turn. */

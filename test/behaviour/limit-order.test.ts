@@ -154,6 +154,20 @@ describe.each(storeKinds)('on %s', (kind) => {
       expect(await residue()).toEqual([]);
     },
   );
+
+  test.each(['first', 'last'])(
+    'cancelling the %s job does not bring back the rate limit from before a deploy',
+    async (which) => {
+      const version = (per: string) =>
+        defineJob({ name: 'job', data, rateLimit: { max: 1, per }, handle() {} });
+      const { queue, work } = await openQueue(kind, { jobs: [version('200ms')] });
+      const ids = await queue.pushMany(version('1h'), range(4));
+      work();
+      await expect.poll(() => queue.count()).toBeLessThan(3);
+      await queue.cancel(which === 'first' ? ids[2] : ids[3]);
+      await expect.poll(() => queue.count(), SOON).toBe(await queue.count({ state: 'cancelled' }));
+    },
+  );
 });
 
 test('an audit leaves a job in view under an unused rate limit, though time passes between its reads', async () => {

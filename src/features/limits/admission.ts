@@ -142,7 +142,8 @@ export class Admission {
       const sleeps = line !== null && refusal.until < Infinity && !this.#linesWithSleeper.has(line);
       if (sleeps) this.#linesWithSleeper.add(line);
       this.#close(lane, 'blocked');
-      this.#holdBack(first, line, sleeps ? refusal.until : undefined, this.#placementOf(candidate));
+      const until = sleeps ? this.#wakeTime(first, refusal) : undefined;
+      this.#holdBack(first, line, until, this.#placementOf(candidate));
     } else if (!refusal && hasNarrow && this.#mustStepAside(first, rules)) {
       const [limits, dueAt] = [steppedAside(first.meta.limits!, job.queue), dueAtOf(job, first)];
       this.#move(first, { type: 'offered', lane: { name: limits.lane, turn: dueAt * 1000 }, limits, dueAt });
@@ -173,6 +174,12 @@ export class Admission {
       return undefined;
     const rule = awaitedCostRule(job, rules);
     return rule && { rule, until: job.at, isReserved: false };
+  }
+
+  /** A deploy may have eased the limits that a job was pushed with, so those never make it sleep longer than its workers have. */
+  #wakeTime({ job, isDefined }: Waiter, { until }: Refusal): number {
+    if (isDefined || this.#terms.queues.includes(job.queue)) return until;
+    return Math.min(until, job.state === 'waiting' ? job.at : this.#survey.now);
   }
 
   /** The key's other jobs need not wait for one that a narrow limit holds back. Later ones of that limit follow it. */

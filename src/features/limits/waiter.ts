@@ -8,6 +8,8 @@ import { comparePositions, type JobHeader, type Position } from '../../store/job
 /** A limited job, with its limits as they are today. */
 export interface Waiter extends Subject, JobLimits {
   batch: JobSpec['batch'];
+  /** Without its definition, as in a process that only steers, it has the limits of its push. */
+  isDefined: boolean;
 }
 
 export function waiterFor(job: JobHeader, spec: JobSpec | undefined, meta = readMeta(job)): Waiter {
@@ -23,6 +25,7 @@ export function waiterFor(job: JobHeader, spec: JobSpec | undefined, meta = read
     hasSteppedAside,
     isBatched,
     batch,
+    isDefined: spec !== undefined,
     rules: spec ? currentRules(rules, spec) : rules,
   };
 }

@@ -170,6 +170,60 @@ describe.each(storeKinds)('on %s', (kind) => {
   );
 });
 
+describe('a rate limit with jobs in two queues', () => {
+  function withStoppedClock() {
+    const [clock, ran] = [{ now: Date.now() }, [] as number[]];
+    const handle = (n: number) => void ran.push(n);
+    const job = defineJob({ name: 'job', data, rateLimit: { max: 1, per: '50ms' }, handle });
+    const queue = queueWith({ store: new MemoryStore(() => clock.now), jobs: [job], grace: 0 });
+    return { queue, job, ran, clock, waiting: () => queue.count({ state: 'waiting' }) };
+  }
+
+  test('keeps room for the more urgent one from a worker that comes sooner', async () => {
+    const { queue, job, ran, clock, waiting } = withStoppedClock();
+    await queue.on('bulk').pushMany(job, [0, 1]);
+    await queue.work({ queues: 'bulk', stopWhenEmpty: true });
+    await queue.on('urgent').push(job, 2, { priority: 1 });
+    await queue.work({ queues: 'urgent', stopWhenEmpty: true });
+    clock.now += 50;
+    void queue.work({ queues: 'bulk' });
+    await expect.poll(async () => ran.length > 1 || (await waiting()) > 0).toBe(true);
+    void queue.work({ queues: 'urgent' });
+    await expect.poll(() => ran[1]).toBeDefined();
+    expect(ran).toEqual([0, 2]);
+  });
+
+  test('goes by the order of the queues for a worker that has both', async () => {
+    const { queue, job, ran, clock, waiting } = withStoppedClock();
+    void queue.work({ queues: 'high,low' });
+    await queue.on('low').pushMany(job, [0, 1]);
+    await expect.poll(() => ran).toEqual([0]);
+    clock.now++;
+    await queue.on('high').push(job, 2);
+    await expect.poll(waiting).toBe(2);
+    clock.now += 50;
+    await expect.poll(() => ran[1]).toBeDefined();
+    expect(ran).toEqual([0, 2]);
+  });
+
+  test('lets fair keys take turns, though each queue has its own worker', async () => {
+    const ran: number[] = [];
+    const job = defineJob({
+      name: 'job',
+      data,
+      fair: { key: (tenant) => tenant },
+      rateLimit: { max: 1, per: '30ms' },
+      handle: (tenant) => void ran.push(tenant),
+    });
+    const queue = queueWith({ store: new MemoryStore(), jobs: [job], grace: 0 });
+    await queue.on('a').pushMany(job, Array(500).fill(1));
+    await queue.on('b').pushMany(job, Array(500).fill(2));
+    for (const queues of ['a', 'b']) void queue.work({ queues });
+    await expect.poll(() => ran.length).toBeGreaterThan(14);
+    expect(ran.slice(4).join('')).not.toMatch(/111|222/);
+  });
+});
+
 test('an audit leaves a job in view under an unused rate limit, though time passes between its reads', async () => {
   const job = defineJob({ name: 'job', data, rateLimit: { max: 5, per: '1s' }, handle() {} });
   let now = Date.now();

@@ -56,7 +56,7 @@ export class Admission {
     this.#survey = survey;
     this.#terms = terms;
     this.#slots = terms.slots;
-    this.#room = new Room(survey.usage, survey.now, terms.offerTime);
+    this.#room = new Room(survey.usage, survey.now, terms.offerTime, terms.queues);
     this.#lineup = new Lineup(survey, terms);
     this.needsLongerFront = this.#lineup.needsLongerFront;
     this.hasOvertakenTurns = this.#lineup.hasOvertakenTurns;
@@ -129,8 +129,10 @@ export class Admission {
       return false;
     }
     const hasNarrow = isSplit({ rules });
+    // Against the jobs of other queues, a fair job goes by its turn and not by its push.
+    const asking = first.fair ? { ...first, job: { ...job, dueAt: place.at } } : first;
     const refusal =
-      this.#room.refusalOf(first, hasNarrow ? rules.filter(({ isNarrow }) => !isNarrow) : rules) ??
+      this.#room.refusalOf(asking, hasNarrow ? rules.filter(({ isNarrow }) => !isNarrow) : rules) ??
       (isLaneKnown && !awaitsRest ? undefined : this.#refusalOfBatch(first, rules));
     const { queues, passedOver, worker, grant } = this.#terms;
     const isWanted = queues.includes(job.queue) && !passedOver.has(job.id);
@@ -138,7 +140,7 @@ export class Admission {
     const hasSlot = this.#slots > 0 && !(first.fair && this.#isTurnPending);
 
     if (refusal && !(refusal.isReserved && job.state === 'limited' && !hasSlot)) {
-      const line = this.#room.awaitRoom(first, rules, refusal);
+      const line = this.#room.awaitRoom(asking, rules, refusal);
       const sleeps = line !== null && refusal.until < Infinity && !this.#linesWithSleeper.has(line);
       if (sleeps) this.#linesWithSleeper.add(line);
       this.#close(lane, 'blocked');

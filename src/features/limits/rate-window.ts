@@ -4,7 +4,7 @@ import type { RecordChange, RecordRef } from '../../store/records.js';
 
 type Starts = [time: number, cost: number];
 
-interface Claim extends Position {
+export interface Claim extends Position {
   line: string;
   cost: number;
   until: number;
@@ -25,6 +25,9 @@ const GRANT_LIFE = 30_000;
 
 /** How often a window that is full of old grants is looked at, at most. */
 const GRANT_CHECK = 1000;
+
+/** A claim matters once the window has opened, so its record outlives that by more than any grace. */
+const CLAIM_LIFE = 1000;
 
 /** Lets fractions that add up to `max` fit it. */
 const ROUNDING = 1e-12;
@@ -91,7 +94,7 @@ export class RateWindow {
     return counts && comparePositions(claim, { ...job, at: job.dueAt }, true) < 0 ? claim : undefined;
   }
 
-  /** A line keeps its own order. This tells the other lines of a job with a cost that waits. */
+  /** A line keeps its own order. This tells the other lines of the job that waits. */
   claim(line: string, job: JobHeader, cost: number, until: number, grace: number): void {
     const { claim } = this.#saved;
     const isKnown = claim?.id === job.id && claim.until === until;
@@ -124,7 +127,8 @@ export class RateWindow {
     );
     const lastStart = this.#now + (Object.keys(grants).length > 0 ? GRANT_LIFE : 0);
     const value = JSON.stringify({ per, starts, grants, heldUntil, claim } satisfies Saved);
-    return [{ ...windowRecord(this.#key), value, expiresAt: Math.max(lastStart + per, heldUntil) }];
+    const expiresAt = Math.max(lastStart + per, heldUntil, claim ? claim.until + CLAIM_LIFE : 0);
+    return [{ ...windowRecord(this.#key), value, expiresAt }];
   }
 }
 

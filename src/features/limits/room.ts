@@ -1,4 +1,6 @@
-import type { Rule } from '../../job/limits.js';
+import { inQueue, type Rule } from '../../job/limits.js';
+import type { JobHeader } from '../../store/jobs.js';
+import type { Claim } from './rate-window.js';
 import { isRate, type Usage } from './usage.js';
 import { awaitedCostRule, lineOf, type Waiter } from './waiter.js';
 
@@ -10,7 +12,7 @@ export interface Refusal {
   isReserved: boolean;
 }
 
-/** How long a job sleeps that has only made way for another. */
+/** How long a job sleeps that has only made way for another, at most. */
 const YIELD_TIME = 250;
 
 /** The room of each limit during one round, which goes to jobs in the order that they ask. */
@@ -18,15 +20,17 @@ export class Room {
   readonly #usage: Usage;
   readonly #now: number;
   readonly #offerTime: number;
+  readonly #queues: readonly string[];
   /** By limit: room kept for offered jobs, and the time until which it refuses all. */
   readonly #reserved = new Map<string, number>();
   readonly #closedUntil = new Map<string, number>();
 
   /** `offerTime` is how long room is kept for a job of another queue, whose workers may never come. */
-  constructor(usage: Usage, now: number, offerTime: number) {
+  constructor(usage: Usage, now: number, offerTime: number, queues: readonly string[]) {
     this.#usage = usage;
     this.#now = now;
     this.#offerTime = offerTime;
+    this.#queues = queues;
   }
 
   /** From the limit that opens last, so that a job never holds up a limit that is not its real obstacle. */
@@ -34,16 +38,23 @@ export class Room {
     const now = this.#now;
     let refusal: Refusal | undefined;
     for (const rule of rules) {
-      const window = this.#usage.windows.get(rule.key);
-      const limit = window ?? this.#usage.permits.of(rule.key);
-      const claim = window?.claimBefore(lineOf(rule, job), job, this.#offerTime);
+      const limit = this.#usage.windows.get(rule.key) ?? this.#usage.permits.of(rule.key);
+      const claim = this.#claimBefore(job, rule);
       const reserved = (this.#reserved.get(rule.key) ?? 0) + (claim?.cost ?? 0);
       const opening = Math.max(limit.opening(rule, 0, now), this.#closedUntil.get(rule.key) ?? now);
       const isReserved = opening <= now && reserved > 0 && limit.opening(rule, reserved, now) > now;
-      const until = isReserved ? Math.max(now + YIELD_TIME, claim?.until ?? now) : opening;
+      const yieldTime = Math.min(YIELD_TIME, rule.per ?? Infinity);
+      const until = isReserved ? Math.max(now + yieldTime, claim?.until ?? now) : opening;
       if (until > (refusal?.until ?? now)) refusal = { rule, until, isReserved };
     }
     return refusal;
+  }
+
+  /** Between the worker's own queues their order decides, unless that could starve a costlier job. */
+  #claimBefore(job: JobHeader, rule: Rule): Claim | undefined {
+    const claim = this.#usage.windows.get(rule.key)?.claimBefore(lineOf(rule, job), job, this.#offerTime);
+    if (!claim || claim.cost > (rule.cost ?? 1)) return claim;
+    return this.#queues.some((queue) => inQueue(rule.key, queue) === claim.line) ? undefined : claim;
   }
 
   use({ job }: Waiter, rules: readonly Rule[], worker: string, grant: string): void {
@@ -73,11 +84,10 @@ export class Room {
   ): string | null {
     const line = lineOf(rule, job);
     if (isRate(rule)) {
-      // Cheaper jobs must not keep using up the room that this one waits for.
+      // Cheaper jobs, and those of other queues, must not keep using up the room that this one waits for.
       if (isReserved) return line;
       this.#closedUntil.set(rule.key, until);
-      if (rule.cost !== undefined)
-        this.#usage.windows.get(rule.key)!.claim(line, job, rule.cost, until, this.#offerTime);
+      this.#usage.windows.get(rule.key)!.claim(line, job, rule.cost ?? 1, until, this.#offerTime);
       return line;
     }
     // The room that it has just waited for is kept for one span, or the two limits might never be open together.

@@ -1,5 +1,6 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
-import { defineJob, PermanentError, schedule, unchecked, type Config, type Queue } from 'drayq';
+import { defineJob, PermanentError, schedule, StoreUnavailableError, unchecked } from 'drayq';
+import type { Config, Queue } from 'drayq';
 import { createTestQueue } from 'drayq/testing';
 import { describe, expect, test, vi } from 'vitest';
 import { z } from 'zod';
@@ -224,6 +225,23 @@ describe('a schedule that is set at run time', () => {
     await expect(queue.schedules.set('a', schedule(job, 1, yearly))).rejects.toThrow('down');
     await queue.schedules.set('a', schedule(job, 1, yearly));
     expect(await queue.schedules.list({ limit: 1000 })).toHaveLength(601);
+  });
+
+  test('does not wait out an outage that those before it have just met', async () => {
+    const { job } = noting();
+    const queue = open({});
+    const timedOut = latch();
+    const read = vi.spyOn(backendOf(queue).store, 'read').mockImplementation(async () => {
+      await timedOut.opened;
+      throw new StoreUnavailableError('The store has not answered.');
+    });
+    const setting = Promise.allSettled(
+      range(600).map((n) => queue.schedules.set(`${n}`, schedule(job, n, yearly))),
+    );
+    await nextTurn();
+    timedOut.open();
+    expect(new Set((await setting).map(({ status }) => status))).toEqual(new Set(['rejected']));
+    expect(read).toHaveBeenCalledOnce();
   });
 
   test('keeps a tick that is due when it is set again, unless its times change', async () => {

@@ -1,5 +1,6 @@
 import type { Store } from '../../store/contract.js';
 import { deferred, type Deferred } from '../../support/async.js';
+import { StoreUnavailableError } from '../../support/errors.js';
 import { saveEntries } from './changes.js';
 import type { Definition } from './rows.js';
 
@@ -40,7 +41,9 @@ export class SharedSaves {
         await saveEntries(this.#store(), [...batch.definitions.values()]);
         batch.saved.resolve();
       } catch (error) {
-        batch.saved.reject(error);
+        // Those in line would each wait out the same outage in turn.
+        const behind = error instanceof StoreUnavailableError ? this.#waiting.splice(0) : [];
+        for (const { saved } of [batch, ...behind]) saved.reject(error);
       }
     }
     this.#isSaving = false;

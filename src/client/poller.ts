@@ -102,6 +102,8 @@ export class Poller {
       // Those that are half due come along, so that waits fall into step.
       const due = waits.filter(({ polledAt, pause }) => polledAt + pause / 2 <= now);
       for (const some of chunks([...groupBy(due, ({ id }) => id)], AT_ONCE)) {
+        // After a close, to read on would reconnect, and keep the process alive.
+        if (this.#waits.size === 0) break;
         await this.#read(new Map(some)).catch((error: unknown) => {
           if (error instanceof StoreUnavailableError) return;
           for (const wait of some.flatMap(([, each]) => each)) wait.reject(error);

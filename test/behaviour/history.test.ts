@@ -1,5 +1,5 @@
 import { hostname } from 'node:os';
-import { defineJob, PermanentError, unchecked, type JobInfo } from 'drayq';
+import { defineJob, PermanentError, StoreUnavailableError, unchecked, type JobInfo } from 'drayq';
 import { createTestQueue } from 'drayq/testing';
 import { describe, expect, test, vi } from 'vitest';
 import { latch, openQueue, range } from '../support/queues.ts';
@@ -198,4 +198,25 @@ test('a thousand watchers share their reads, and end with their job, their signa
   for (const outcome of await outcomes)
     expect(outcome).toMatchObject({ reason: { message: expect.stringMatching(/was closed/) } });
   expect(await queue.watch('unknown').next()).toMatchObject({ done: true });
+});
+
+test('a queue that is closed while it reads many waits does not connect again for the rest', async () => {
+  const job = defineJob({ name: 'job', keep: '1h', handle() {} });
+  const { queue, store } = await openQueue('memory');
+  const ids = await queue.pushMany(
+    job,
+    range(600).map(() => ({})),
+  );
+  const timedOut = latch();
+  const read = vi.spyOn(store, 'read').mockImplementation(async () => {
+    await timedOut.opened;
+    throw new StoreUnavailableError('The store has not answered.');
+  });
+  const results = Promise.allSettled(ids.map((id) => queue.result(id)));
+  await expect.poll(() => read.mock.calls.length).toBe(1);
+  await queue.close();
+  await results;
+  timedOut.open();
+  await new Promise(setImmediate);
+  expect(read).toHaveBeenCalledOnce();
 });

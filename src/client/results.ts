@@ -15,6 +15,9 @@ import type { Glance, Poller } from './poller.js';
 /** A shorter timeout waits this long for the first read, since the job may have ended already. */
 const FIRST_LOOK = 1000;
 
+/** A job is read several times a second, so a look that is older than this says little of it. */
+const LOOK_HOLDS_FOR = 2000;
+
 export interface ResultRequest {
   id: string;
   /** The job that it has to be, for its result to have the type that the caller was promised. */
@@ -35,15 +38,12 @@ export async function awaitResult(
   };
 
   const expiry = new AbortController();
-  const expire = (): void =>
-    expiry.abort(
-      new TimedOutError(
-        `Job ${id} has not ended within ${formatDuration(timeout!)}. It is still in the queue.`,
-      ),
-    );
+  let seenAt = -Infinity;
+  const expire = (): void => expiry.abort(timedOut(id, timeout!, performance.now() - seenAt));
   const deadline = performance.now() + (timeout ?? Infinity);
   let cancelTimer = timeout === undefined ? undefined : startTimer(Math.max(timeout, FIRST_LOOK), expire);
   const isSettled = ({ job }: Glance): boolean => {
+    seenAt = performance.now();
     if (hasEnded(job) || mistakeIn(job) !== undefined) return true;
     if (timeout === undefined || timeout >= FIRST_LOOK) return false;
     cancelTimer!();
@@ -71,6 +71,15 @@ function isKept(job: JobHeader, settings: Settings): boolean {
   const { definition, history } = readMeta(job);
   if (job.state === 'completed' || definition?.keeps || history?.revivals) return true;
   return Boolean(policyFor(settings, {}, job.queue, null).keep);
+}
+
+function timedOut(id: string, timeout: number, unseenFor: number): Error {
+  const within = `within ${formatDuration(timeout)}`;
+  return new TimedOutError(
+    unseenFor < LOOK_HOLDS_FOR
+      ? `Job ${id} has not ended ${within}. It is still in the queue.`
+      : `The store is down or slow, so job ${id} was not seen to end ${within}. It may have ended.`,
+  );
 }
 
 function noSuchJob(id: string): Error {

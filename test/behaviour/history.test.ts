@@ -220,3 +220,15 @@ test('a queue that is closed while it reads many waits does not connect again fo
   await new Promise(setImmediate);
   expect(read).toHaveBeenCalledOnce();
 });
+
+test('a result that times out while the store is down does not claim that the job is still there', async () => {
+  const job = defineJob({ name: 'job', keep: '1h', handle() {} });
+  const { queue, store, drain } = await openQueue('memory', { jobs: [job] });
+  const id = await queue.push(job);
+  await drain();
+  vi.spyOn(store, 'read').mockRejectedValue(new StoreUnavailableError('The store is down.'));
+  await expect(queue.result(id, { timeout: 0 })).rejects.toMatchObject({
+    name: 'TimedOutError',
+    message: expect.stringMatching(/store is down or slow.*may have ended/),
+  });
+});

@@ -6,7 +6,15 @@ import { limitsOf } from '../job/limits.js';
 import type { JobMeta, UniqueMeta } from '../job/meta.js';
 import { writeMeta } from '../job/meta-text.js';
 import { canonicalJson } from '../job/plain-json.js';
-import { isOrdered, keyOf, ORDERED_PRIORITY, priority, type Conceal, type JobSpec } from '../job/spec.js';
+import {
+  fromData,
+  isOrdered,
+  keyOf,
+  ORDERED_PRIORITY,
+  priority,
+  type Conceal,
+  type JobSpec,
+} from '../job/spec.js';
 import { indexKeys, mergeTags, tagList } from '../job/tags.js';
 import { tracePush } from '../job/tracing.js';
 import type { NewJob, NewKey } from '../store/jobs.js';
@@ -109,7 +117,9 @@ function builderFor(
   return (data, index) => {
     const unique = uniqueOf(spec, data, conceal);
     const limits = limitsOf(spec, data.output, queue, conceal);
-    const tags = spec.tags && mergeTags(name, tagList(spec.tags(data.output), `${name}: tags()`), given);
+    const tags =
+      spec.tags &&
+      mergeTags(name, tagList(fromData(spec, 'tags', spec.tags, data.output), `${name}: tags()`), given);
     // Workers only need to see the first job of a lane. A job with a key may turn out not to be stored.
     const mayPark = limits !== undefined && isDue && !unique;
     const first = mayPark ? (firstOfLane ??= new Map()).get(limits.lane) : undefined;

@@ -2,7 +2,7 @@ import { DrayqError } from '../support/errors.js';
 import { positiveCount, type Reader } from '../support/options.js';
 import { digest } from '../support/text.js';
 import { positiveNumber, weight, type DataFunction, type Limit } from './limit-options.js';
-import { keyOf, type Conceal, type JobSpec } from './spec.js';
+import { fromData, keyOf, type Conceal, type JobSpec } from './spec.js';
 
 /** One limit as it applies to one job. */
 export interface Rule {
@@ -122,7 +122,8 @@ function valueOf(
   job: JobSpec,
   option: string,
 ): number {
-  return typeof given === 'number' ? given : check(given(data), `${job.name}: what ${option} returned`);
+  if (typeof given === 'number') return given;
+  return check(fromData(job, option, given, data), `${job.name}: what ${option} returned`);
 }
 
 function laneOf(rules: readonly Rule[], queue: string, others: readonly string[] = []): string {

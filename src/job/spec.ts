@@ -1,6 +1,6 @@
 import type { StandardSchemaV1 } from '@standard-schema/spec';
 import { duration, positiveDuration } from '../support/duration.js';
-import { DrayqError } from '../support/errors.js';
+import { DrayqError, messageOf } from '../support/errors.js';
 import * as read from '../support/options.js';
 import { noData } from './data.js';
 import { LIMIT_OPTIONS } from './limit-options.js';
@@ -119,6 +119,22 @@ function findBatchConflict({
 /** Under encryption, gives what stands in for a key in the store. */
 export type Conceal = (key: string) => string;
 
+/** Calls a definition's function of the data, so that what goes wrong in it names the job and the option. */
+export function fromData(job: JobSpec, option: string, compute: KeyFunction, data: unknown): unknown {
+  let value: unknown;
+  try {
+    value = compute(data);
+  } catch (error) {
+    throw new DrayqError(`${job.name}: ${option} threw: ${messageOf(error)}`, { cause: error });
+  }
+  if (!(value instanceof Promise)) return value;
+  // Nobody waits for it, so its rejection would end the process.
+  value.catch(() => {});
+  throw new DrayqError(
+    `${job.name}: ${option} returned a promise. Look up what it needs before the push, and put that in the data.`,
+  );
+}
+
 /** Calls one of a definition's key functions. A missing field must not put every job under one key. */
 export function keyOf(
   job: JobSpec,
@@ -128,7 +144,7 @@ export function keyOf(
   conceal?: Conceal,
 ): string | undefined {
   if (!key) return undefined;
-  const value = key(data);
+  const value = fromData(job, `${option}.key`, key, data);
   if (typeof value === 'string' || Number.isFinite(value)) return conceal?.(String(value)) ?? String(value);
   const kind =
     value === undefined || value === null || typeof value === 'number'

@@ -172,3 +172,39 @@ describe('data is plain JSON', () => {
     expect(push(data, schema)).resolves.toBeTypeOf('string'),
   );
 });
+
+describe("a definition's function of the data", () => {
+  const cause = new TypeError('No tenant.');
+  const throwing = (): never => {
+    throw cause;
+  };
+
+  test.each<[string, object]>([
+    ['unique.key', { unique: { until: 'started', key: throwing } }],
+    ['concurrency.max', { concurrency: { max: throwing } }],
+    ['rateLimit.cost', { rateLimit: { max: 1, per: '1s', cost: throwing } }],
+    ['fair.weight', { fair: { key: () => 1, weight: throwing } }],
+    ['tags', { tags: throwing }],
+  ])('is named when it throws at a push: %s', async (option, options) => {
+    await expect(createTestQueue().push(defineJob({ name: 'job', ...options }))).rejects.toMatchObject({
+      name: 'DrayqError',
+      message: `job: ${option} threw: No tenant.`,
+      cause,
+    });
+  });
+
+  test('is named when it throws in a worker, for a job pushed before it was added', async () => {
+    const limited = defineJob({ name: 'job', concurrency: { max: 1, key: throwing }, handle() {} });
+    const queue = createTestQueue({ jobs: [limited] });
+    const id = await queue.push(defineJob({ name: 'job' }));
+    await queue.drain();
+    await queue.advance('15m');
+    await queue.drain();
+    expect((await queue.find(id))!.error!.message).toBe('job: concurrency.key threw: No tenant.');
+  });
+
+  test('is refused if it is async, and leaves no rejection unhandled', async () => {
+    const job = defineJob({ name: 'job', fair: { key: (async () => throwing()) as never } });
+    await expect(createTestQueue().push(job)).rejects.toThrow('job: fair.key returned a promise');
+  });
+});

@@ -23,9 +23,15 @@ export function object<Of extends Fields, Needed extends keyof Of & string = nev
   needed: readonly Needed[] = [],
 ): Reader<Values<Of, Needed>> {
   const known = Object.keys(fields);
+  const giveKeys = `Give an object with keys among: ${known.join(', ')}.`;
   return (input, where) => {
-    if (!isObject(input)) {
-      refuse(where.replace(/:$/, ''), input, `Give an object with keys among: ${known.join(', ')}.`);
+    if (!isObject(input)) refuse(where.replace(/:$/, ''), input, giveKeys);
+    // A promise, a Date or a signal has no keys of its own, so it would pass for an empty object.
+    const kind = Object.prototype.toString.call(input);
+    if (kind !== '[object Object]' && kind !== '[object Module]') {
+      const fix = kind === '[object Promise]' ? 'Await it.' : giveKeys;
+      // The value is not shown, since a promised config may hold a password.
+      throw new DrayqError(`${where.replace(/:$/, '')} is of type ${kind.slice(8, -1)}. ${fix}`);
     }
     const path = (key: string): string => `${where}${where.endsWith(':') ? ' ' : '.'}${key}`;
     const unknown = Object.keys(input).find((key) => !Object.hasOwn(fields, key));

@@ -1,5 +1,5 @@
 import { type } from 'arktype';
-import { defineConfig, defineJob, unchecked } from 'drayq';
+import { createQueue, defineConfig, defineJob, unchecked } from 'drayq';
 import { createTestQueue } from 'drayq/testing';
 import * as v from 'valibot';
 import { describe, expect, test } from 'vitest';
@@ -207,4 +207,12 @@ describe("a definition's function of the data", () => {
     const job = defineJob({ name: 'job', fair: { key: (async () => throwing()) as never } });
     await expect(createTestQueue().push(job)).rejects.toThrow('job: fair.key returned a promise');
   });
+});
+
+test('an object with no keys of its own does not pass for empty options', async () => {
+  const promised = Promise.resolve({ store: 'postgres://app:secret@db/shop' });
+  expect(() => createQueue(promised as never)).toThrow(/^config is of type Promise. Await it.$/);
+  expect(() => createTestQueue().watch('id', new AbortController().signal as never)).toThrow(
+    'watch is of type AbortSignal. Give an object with keys among: signal.',
+  );
 });

@@ -154,6 +154,8 @@ type Defaulted =
 export type Settings = Given & Required<Pick<Given, Defaulted>>;
 
 export function readSettings(config: unknown): Settings {
+  // Taken for an empty config, a wrong import would send the jobs to the default store.
+  if (config === undefined) read.refuse('config', config, 'Check how it is exported and imported.');
   const given = readConfig(config, 'config:');
   const named = ['store', 'outbox'].filter((key) => key in (config as object));
   return {

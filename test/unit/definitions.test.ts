@@ -216,3 +216,8 @@ test('an object with no keys of its own does not pass for empty options', async 
     'watch is of type AbortSignal. Give an object with keys among: signal.',
   );
 });
+
+test('a config that is undefined is refused, and one that is left out is empty', () => {
+  expect(() => createQueue(undefined as never)).toThrow('config is missing. Check how it is exported');
+  expect(() => createQueue()).not.toThrow();
+});

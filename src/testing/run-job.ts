@@ -1,15 +1,14 @@
-import { repeatedStep } from '../features/steps/misuse.js';
-import type { BatchItem, JobContext, RunningJob, Services, Step } from '../job/context.js';
+import type { BatchItem, JobContext, RunningJob, Services } from '../job/context.js';
 import { checkData, parseData } from '../job/data.js';
 import { job as readJob, type Job } from '../job/job.js';
 import { toPlainJson } from '../job/plain-json.js';
 import type { PushArguments } from '../job/pusher.js';
 import { isSnooze, snooze, unreturnedSnooze } from '../job/snooze.js';
 import type { JobSpec } from '../job/spec.js';
-import { when } from '../support/duration.js';
 import { DrayqError } from '../support/errors.js';
 import { newId } from '../support/ids.js';
-import { count, show } from '../support/text.js';
+import { count } from '../support/text.js';
+import { LoneSteps } from './lone-steps.js';
 import { quietLogger } from './quiet-logger.js';
 import { createTestQueue } from './test-queue.js';
 
@@ -76,52 +75,39 @@ function runningJob({ name, queue = 'default' }: JobSpec, { attempt = 1 }: RunJo
 }
 
 async function callHandler(job: Job, argument: unknown, options: RunJobOptions): Promise<unknown> {
-  const { services = {}, attempt, ...parts } = options;
+  const { name, '~spec': spec } = job;
+  const steps = new LoneSteps(name);
   let hasCalledSnooze = false;
   const context: JobContext = {
-    job: runningJob(job['~spec'], { attempt }),
-    signal: new AbortController().signal,
-    log: quietLogger,
-    services: services as Services,
-    queue: createTestQueue(),
-    progress: async () => {},
+    job: runningJob(spec, options),
+    signal: options.signal ?? new AbortController().signal,
+    log: options.log ?? quietLogger,
+    services: (options.services ?? {}) as Services,
+    queue: options.queue ?? createTestQueue(),
+    progress(value) {
+      if (spec.batch) throw new DrayqError(`${name}: a batch is many jobs, so it has no progress. Use log.`);
+      toPlainJson(value ?? null, Infinity, `${name}: progress`);
+      return options.progress?.(value) ?? Promise.resolve();
+    },
     completeWithin: async () => {},
-    step: stepsWithoutQueue(job.name),
+    step: steps.step,
     snooze(wait, options) {
       hasCalledSnooze = true;
       return snooze(wait, options);
     },
-    ...parts,
   };
-  const result = await job['~handle']!(argument, context);
-  if (hasCalledSnooze && !isSnooze(result)) throw unreturnedSnooze(job.name);
-  return result;
-}
-
-function stepsWithoutQueue(job: string): Step {
-  const needsQueue = async (...[name]: unknown[]): Promise<never> => {
-    throw new DrayqError(
-      `runJob: the step ${String(name)} of ${job} needs a queue. Push the job to createTestQueue(config), and drain it.`,
+  if (spec.batch)
+    Object.defineProperty(context, 'step', {
+      enumerable: false,
+      get(): never {
+        throw new DrayqError(`${name}: a batch has no steps. Push another job for them.`);
+      },
+    });
+  const result = await steps
+    .around(async () => job['~handle']!(argument, context))
+    .catch((thrown: unknown) =>
+      Promise.reject(isSnooze(thrown) ? unreturnedSnooze(name) : (thrown as Error)),
     );
-  };
-  const names = new Set<string>();
-  const enter = (name: string): string => {
-    const where = `${job}: step ${show(name)}`;
-    if (names.has(name)) throw new DrayqError(repeatedStep(where));
-    names.add(name);
-    return where;
-  };
-  return {
-    async run(name, work) {
-      const where = enter(name);
-      const result = await work();
-      if (result === undefined) return result;
-      return toPlainJson(result, Infinity, `${where}: result`).value as typeof result;
-    },
-    sleep: async (name, wait) => void when(wait, `${enter(name)}: the wait`),
-    waitFor: needsQueue,
-    call: needsQueue,
-    all: needsQueue,
-    allSettled: needsQueue,
-  };
+  if (hasCalledSnooze && !isSnooze(result)) throw unreturnedSnooze(name);
+  return result;
 }

@@ -1,7 +1,8 @@
 import { once } from 'node:events';
 import { defineJob, schedule, unchecked } from 'drayq';
-import { createTestQueue, runJob } from 'drayq/testing';
+import { createTestQueue, runBatch, runJob } from 'drayq/testing';
 import { expect, test } from 'vitest';
+import { oneTry } from '../support/one-try.ts';
 
 test('pushed lists the children of steps and the jobs of the schedule', async () => {
   const child = defineJob({ name: 'child', data: unchecked<number>(), handle() {} });
@@ -28,4 +29,45 @@ test('the test queue says which job its config lacks', async () => {
   const warned = once(process, 'warning');
   expect(await queue.drain()).toEqual({ ran: 0 });
   expect((await warned)[0].message).toContain('cannot run forgotten. Add it to the jobs');
+});
+
+test.each<[string, (context) => unknown]>([
+  ['are raced', ({ step }) => Promise.race([step.run('a', () => 1), step.sleep('b', '1s')])],
+  ['in the middle of step', ({ step }) => step.run('a', () => step.sleep('b', '1s'))],
+  ['returned a snooze', ({ step, snooze }) => step.run('a', () => snooze('1s'))],
+  ['not a function. Write', ({ step }) => step.run('a', Promise.resolve(1))],
+  ['name is missing', ({ step }) => step.run(undefined, () => 1)],
+  ['result is a Date', ({ step }) => step.run('a', () => new Date()).catch(() => {})],
+  ["'a' had not finished", ({ step }) => void step.sleep('a', '1d')],
+  ["'b' had not finished", ({ step }) => void step.run('a', () => {}).then(() => step.run('b', () => {}))],
+  ['progress is NaN', ({ progress }) => void progress(0 / 0)],
+  ['return snooze', ({ snooze }) => Promise.reject(snooze('1s'))],
+])('runJob fails as a worker does: %s', async (words, handle) => {
+  const { job, found } = await oneTry((_, context) => handle(context));
+  expect(found!.error!.message).toContain(words);
+  await expect(runJob(job, {})).rejects.toThrow(found!.error!.message);
+});
+
+test('runJob passes through sleeps, nested steps and steps side by side', async () => {
+  const job = defineJob({
+    name: 'job',
+    async handle(_, { step, progress }) {
+      await step.sleep('long', '7d');
+      await step.sleep('none', 0);
+      await step.sleep('until', new Date(Date.now() + 60_000));
+      await progress(0.5);
+      return Promise.all([step.run('outer', () => step.run('inner', () => 1)), step.run('other', () => 2)]);
+    },
+  });
+  const reported: unknown[] = [];
+  expect(await runJob(job, {}, { progress: async (value) => void reported.push(value) })).toEqual([1, 2]);
+  expect(reported).toEqual([0.5]);
+});
+
+test.each<[string, (context) => unknown]>([
+  ['a batch has no steps', ({ step }) => step],
+  ['it has no progress', ({ progress }) => progress(1)],
+])('runBatch fails as a worker does: %s', async (words, handle) => {
+  const job = defineJob({ name: 'job', batch: { size: 2 }, handleBatch: (_, context) => handle(context) });
+  await expect(runBatch(job, [{}])).rejects.toThrow(words);
 });

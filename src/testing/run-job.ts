@@ -7,6 +7,7 @@ import { isSnooze, snooze, unreturnedSnooze } from '../job/snooze.js';
 import type { JobSpec } from '../job/spec.js';
 import { DrayqError } from '../support/errors.js';
 import { newId } from '../support/ids.js';
+import * as read from '../support/options.js';
 import { count } from '../support/text.js';
 import { LoneSteps } from './lone-steps.js';
 import { quietLogger } from './quiet-logger.js';
@@ -18,6 +19,17 @@ export interface RunJobOptions extends Partial<Pick<JobContext, 'signal' | 'log'
   attempt?: number | undefined;
 }
 
+const asGiven: read.Reader<unknown> = (value) => value;
+
+const checkOptions = read.object({
+  services: asGiven,
+  attempt: read.positiveCount,
+  signal: asGiven,
+  log: asGiven,
+  queue: asGiven,
+  progress: read.callback(),
+});
+
 /** Runs one handler with checked data and no queue. Resolves with what it returns, and rejects with what it throws. */
 export async function runJob<Input, Result>(
   job: Job<Input, Result>,
@@ -25,6 +37,7 @@ export async function runJob<Input, Result>(
   options: RunJobOptions = {},
 ): Promise<Result> {
   const implemented = readImplemented(job, 'runJob');
+  checkOptions(options, 'runJob: options');
   const { '~spec': spec } = implemented;
   if (!spec.batch) return callHandler(implemented, await asStored(spec, data), options) as Promise<Result>;
   const [failure] = await runBatch(job, [data as Input], options);
@@ -39,6 +52,7 @@ export async function runBatch<Input>(
   options: RunJobOptions = {},
 ): Promise<{ position: number; error: unknown }[]> {
   const implemented = readImplemented(job, 'runBatch');
+  checkOptions(options, 'runBatch: options');
   const { name, '~spec': spec } = implemented;
   if (!spec.batch) throw new DrayqError(`runBatch: ${name} has no batch. Use runJob.`);
   if (!Array.isArray(list) || list.length === 0 || list.length > spec.batch.size)

@@ -11,7 +11,7 @@ import { job as readJob, type Job } from '../job/job.js';
 import type { JobFilter, Queue, TransactionPusher } from '../job/queue.js';
 import { duration, type Duration } from '../support/duration.js';
 import type { Logger } from '../support/logger.js';
-import { refuse } from '../support/options.js';
+import { object, refuse } from '../support/options.js';
 import type { Completion } from '../transactions/complete.js';
 import { Runtime } from '../worker/runtime/runtime.js';
 import { work } from '../worker/work.js';
@@ -42,6 +42,11 @@ export interface TestQueueOptions {
   now?: Date;
 }
 
+const readOptions = object({
+  now: (value, where) =>
+    Number.isFinite(Number(value ?? NaN)) ? Number(value) : refuse(where, value, 'Give a valid Date.'),
+});
+
 /** A test whose config lacks a job would otherwise only see that nothing ran. */
 const almostQuiet: Logger = {
   ...quietLogger,
@@ -55,10 +60,9 @@ const almostQuiet: Logger = {
 /** A queue for tests: the config's jobs and settings on a memory store, with a clock that stands still. */
 export function createTestQueue<Text extends string = string>(
   config: Config<Text> = {},
-  { now = new Date() }: TestQueueOptions = {},
+  options: TestQueueOptions = {},
 ): TestQueue {
-  if (!Number.isFinite(Number(now ?? NaN))) refuse('createTestQueue: now', now, 'Give a valid Date.');
-  const clock = { time: Number(now) };
+  const clock = { time: readOptions(options, 'createTestQueue: options').now ?? Date.now() };
   const settings = {
     logger: almostQuiet,
     ...readSettings(config),

@@ -71,3 +71,12 @@ test.each<[string, (context) => unknown]>([
   const job = defineJob({ name: 'job', batch: { size: 2 }, handleBatch: (_, context) => handle(context) });
   await expect(runBatch(job, [{}])).rejects.toThrow(words);
 });
+
+test('the helpers refuse options that they would ignore', async () => {
+  expect(() => createTestQueue({}, new Date() as never)).toThrow(/options is of type Date.*among: now/);
+  expect(() => createTestQueue({}, { start: new Date() } as never)).toThrow('start is not a known key');
+  const job = defineJob({ name: 'job', handle() {} });
+  await expect(runJob(job, {}, { attempts: 3 } as never)).rejects.toThrow('Did you mean attempt?');
+  const batched = defineJob({ name: 'batched', batch: { size: 2 }, handleBatch() {} });
+  await expect(runBatch(batched, [{}], { service: {} } as never)).rejects.toThrow('Did you mean services?');
+});

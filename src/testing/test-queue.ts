@@ -28,7 +28,7 @@ export interface TestQueue extends Queue {
   advance<Text extends string = string>(by: Duration<Text>): Promise<void>;
   /**
    * Runs all that is due, and what that makes due, through the real worker. Resolves with how many tries ran.
-   * Rejects if an assertion fails in a handler.
+   * Rejects if an assertion fails in a handler or a listener.
    */
   drain(): Promise<{ ran: number }>;
   /** Lets this much time pass: moves the clock from each due time to the next, and drains at each. */
@@ -73,6 +73,8 @@ export function createTestQueue<Text extends string = string>(
   return new StillQueue(new Backend(settings, { elapsed: () => clock.time }), clock);
 }
 
+type Listener = (event: { error?: unknown }) => unknown;
+
 class StillQueue extends StoreQueue implements TestQueue {
   readonly #clock: { time: number };
   /** Of the drains that are under way. Each is told of a failed assertion. */
@@ -82,18 +84,10 @@ class StillQueue extends StoreQueue implements TestQueue {
   constructor(backend: Backend, clock: { time: number }) {
     super(backend, work);
     this.#clock = clock;
-    const { events } = backend.settings;
-    const noticing =
-      <Event extends { error: unknown }>(listener?: (event: Event) => unknown) =>
-      (event: Event): unknown => {
-        if (isAssertionError(event.error)) for (const fail of this.#drains) fail(event.error);
-        return listener?.(event);
-      };
-    backend.settings.events = {
-      ...events,
-      retrying: noticing(events.retrying),
-      failed: noticing(events.failed),
-    };
+    const listeners = { retrying() {}, failed() {}, ...backend.settings.events };
+    backend.settings.events = Object.fromEntries(
+      Object.entries(listeners).map(([name, listener]) => [name, this.#noticing(listener as Listener)]),
+    );
   }
 
   pushed<Input>(job: Job<Input>): Input[] {
@@ -168,6 +162,22 @@ class StillQueue extends StoreQueue implements TestQueue {
   async #moveClockTo(time: number): Promise<void> {
     this.#clock.time = time;
     await this.#store.sweep();
+  }
+
+  /** Tells the drains of an assertion that has failed in a job's try, or in the listener itself. */
+  #noticing(listener: Listener): Listener {
+    const notice = (error: unknown): void => {
+      if (isAssertionError(error)) for (const fail of this.#drains) fail(error);
+    };
+    return async (event) => {
+      notice(event.error);
+      try {
+        await listener(event);
+      } catch (error) {
+        notice(error);
+        throw error;
+      }
+    };
   }
 
   /** The first failed assertion stops the workers, since its job might be retried without end. */

@@ -111,3 +111,17 @@ describe('an assertion that fails in a handler', () => {
     }
   });
 });
+
+test.each(['started', 'completed', 'failed'])(
+  'an assertion that fails in events.%s rejects drain',
+  async (name) => {
+    const job = defineJob({
+      name: 'job',
+      retry: { tries: 1 },
+      handle: () => (name === 'failed' ? Promise.reject(new Error('no')) : undefined),
+    });
+    const queue = open({ jobs: [job], events: { [name]: () => assert.fail('in the listener') } });
+    await queue.push(job);
+    await expect(queue.drain()).rejects.toThrow('in the listener');
+  },
+);

@@ -9,6 +9,7 @@ import { DrayqError } from '../support/errors.js';
 import { newId } from '../support/ids.js';
 import * as read from '../support/options.js';
 import { count } from '../support/text.js';
+import { checkTransaction } from './any-transaction.js';
 import { LoneSteps } from './lone-steps.js';
 import { quietLogger } from './quiet-logger.js';
 import { createTestQueue } from './test-queue.js';
@@ -103,7 +104,7 @@ async function callHandler(job: Job, argument: unknown, options: RunJobOptions):
       toPlainJson(value ?? null, Infinity, `${name}: progress`);
       return options.progress?.(value) ?? Promise.resolve();
     },
-    completeWithin: async () => {},
+    completeWithin: async (transaction) => checkTransaction(transaction, 'completeWithin'),
     step: steps.step,
     snooze(wait, options) {
       hasCalledSnooze = true;

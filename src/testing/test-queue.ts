@@ -16,6 +16,7 @@ import type { Completion } from '../transactions/complete.js';
 import { Runtime } from '../worker/runtime/runtime.js';
 import { work } from '../worker/work.js';
 import { WorkerSet } from '../worker/worker-set.js';
+import { checkTransaction } from './any-transaction.js';
 import { isAssertionError } from './assertions.js';
 import { nextDueAt } from './next-due.js';
 import { quietLogger } from './quiet-logger.js';
@@ -138,14 +139,16 @@ class StillQueue extends StoreQueue implements TestQueue {
   }
 
   /** Any transaction will do: a push or a cancel happens at once. */
-  override within(): TransactionPusher {
+  override within(transaction: object): TransactionPusher {
+    checkTransaction(transaction, 'within');
     const cancel = async (target: string | JobFilter): Promise<void> =>
       void (await this.cancel(target as string));
     return Object.assign(new JobPusher(this.backend, this.backend.writes), { cancel });
   }
 
   /** With no transaction to follow, the job ends as its handler does. */
-  override async completeJob(_transaction: object, check: () => Completion): Promise<void> {
+  override async completeJob(transaction: object, check: () => Completion): Promise<void> {
+    checkTransaction(transaction, 'completeWithin');
     check();
   }
 

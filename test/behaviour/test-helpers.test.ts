@@ -80,3 +80,10 @@ test('the helpers refuse options that they would ignore', async () => {
   const batched = defineJob({ name: 'batched', batch: { size: 2 }, handleBatch() {} });
   await expect(runBatch(batched, [{}], { service: {} } as never)).rejects.toThrow('Did you mean services?');
 });
+
+test('the helpers refuse a transaction that is missing or not awaited', async () => {
+  expect(() => createTestQueue().within(undefined as never)).toThrow('within: the transaction is undefined');
+  const { job, found } = await oneTry((_, { completeWithin }) => completeWithin(Promise.resolve({})));
+  expect(found!.error!.message).toContain('completeWithin: the transaction is a promise');
+  await expect(runJob(job, {})).rejects.toThrow(found!.error!.message);
+});

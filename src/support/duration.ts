@@ -31,14 +31,16 @@ type WordsOf<
     : WordsOf<Rest, `${Word}${First}`, Found>
   : Exclude<Found | Word, ''>;
 
-/** The literal texts with an unknown unit. ISO text, and text that the compiler cannot read, is checked at run time. */
+/** The literal texts with an unknown unit, or none. ISO text, and text that the compiler cannot read, is checked at run time. */
 type Misspelled<Text extends string> = Text extends `${'P' | 'p'}${string}` | `${number}-${string}`
   ? never
   : Record<never, never> extends Record<Text, true>
     ? never
-    : [WordsOf<Lowercase<Text>>] extends [keyof typeof UNITS]
-      ? never
-      : Text;
+    : Text extends `${number}`
+      ? Exclude<Text, '0'>
+      : [WordsOf<Lowercase<Text>>] extends [keyof typeof UNITS]
+        ? never
+        : Text;
 
 /** Any text, unless one in the call is misspelled. The template keeps lists and objects out of the inference. */
 type Spelled<Text extends string> = [Misspelled<Text>] extends [never]

@@ -34,8 +34,7 @@ const checkOptions = read.object({
 /** Runs one handler with checked data and no queue. Resolves with what it returns, and rejects with what it throws. */
 export async function runJob<Input, Result>(
   job: Job<Input, Result>,
-  data?: PushArguments<NoInfer<Input>>[0],
-  options: RunJobOptions = {},
+  ...[data, options = {}]: PushArguments<NoInfer<Input>, RunJobOptions>
 ): Promise<Result> {
   const implemented = readImplemented(job, 'runJob');
   checkOptions(options, 'runJob: options');

@@ -193,3 +193,11 @@ defineJob({ name: 'costly', concurrency: [{ max: 1, cost: 2 }], handle() {} });
 defineJob({ name: 'sizeless', handleBatch() {} });
 // @ts-expect-error a batch has handleBatch
 defineJob({ name: 'single', batch: { size: 2 }, handle() {} });
+
+// @ts-expect-error the data is missing
+await runJob(welcome);
+await runJob(plain);
+await runJob(plain, undefined, { attempt: 2 });
+// @ts-expect-error a number in quotes has no unit either
+await queue.later('5000', plain);
+await queue.later('0', plain);

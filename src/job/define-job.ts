@@ -5,6 +5,14 @@ import type { Job } from './job.js';
 import type { SignalSchemas } from './signals.js';
 import { handler as readHandler, readSpec, type JobSpec } from './spec.js';
 
+/**
+ * When no overload fits, the compiler explains only the last. That one has to know the keys of the others, or it
+ * would blame `handle` or `batch` for any mistake.
+ */
+type AnyKind<Data, Signals extends SignalSchemas, Text extends string> =
+  | { handle?: Handler<Data, unknown, Signals>; batch?: never; handleBatch?: never }
+  | { batch: BatchOptions<Data, Text>; handleBatch?: BatchHandler<Data>; handle?: never };
+
 /** Defines a job. Without `handle` it is a declaration: it can be pushed, and `implement` makes it workable. */
 export function defineJob<
   Input = NoData | undefined,
@@ -29,7 +37,9 @@ export function defineJob<
   Data = NoData,
   Signals extends SignalSchemas = SignalSchemas,
   Text extends string = string,
->(options: JobOptions<Input, Data, Signals, Text>): JobDeclaration<Input, Data, Signals>;
+>(
+  options: JobOptions<Input, Data, Signals, Text> & AnyKind<Data, NoInfer<Signals>, Text>,
+): JobDeclaration<Input, Data, Signals>;
 export function defineJob(options: unknown): Job {
   const spec = readSpec(options);
   const handler = spec.handle ?? spec.handleBatch;

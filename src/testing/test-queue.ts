@@ -56,6 +56,11 @@ const almostQuiet: Logger = {
     if (reason === 'unknown-job')
       process.emitWarning(`drain() cannot run ${job}. Add it to the jobs of createTestQueue's config.`);
   },
+  // A failed job has a reason, and can be looked up. A backoff or a listener that throws leaves no other trace.
+  error(fields: object | string, message?: unknown): void {
+    const { err, reason } = fields as { err?: { message: string }; reason?: string };
+    if (err && !reason) process.emitWarning(`${String(message)} ${err.message}`);
+  },
 };
 
 /** A queue for tests: the config's jobs and settings on a memory store, with a clock that stands still. */

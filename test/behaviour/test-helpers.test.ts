@@ -1,7 +1,7 @@
 import { once } from 'node:events';
 import { defineJob, schedule, unchecked } from 'drayq';
 import { createTestQueue, runBatch, runJob } from 'drayq/testing';
-import { expect, test } from 'vitest';
+import { expect, onTestFinished, test, vi } from 'vitest';
 import { oneTry } from '../support/one-try.ts';
 
 test('pushed lists the children of steps and the jobs of the schedule', async () => {
@@ -86,4 +86,18 @@ test('the helpers refuse a transaction that is missing or not awaited', async ()
   const { job, found } = await oneTry((_, { completeWithin }) => completeWithin(Promise.resolve({})));
   expect(found!.error!.message).toContain('completeWithin: the transaction is a promise');
   await expect(runJob(job, {})).rejects.toThrow(found!.error!.message);
+});
+
+test('the test queue warns of a backoff function that fails, and not of a job that does', async () => {
+  const warn = vi.spyOn(process, 'emitWarning').mockImplementation(() => {});
+  onTestFinished(() => warn.mockRestore());
+  const job = defineJob({
+    name: 'job',
+    retry: { tries: 2, backoff: (attempt) => (attempt * 1000) as never },
+    handle: () => Promise.reject(new Error('no')),
+  });
+  const queue = createTestQueue({ jobs: [job] });
+  await queue.push(job);
+  expect(await queue.runFor('1m')).toEqual({ ran: 2 });
+  expect(warn.mock.calls).toEqual([[expect.stringContaining('What backoff returned is 1000')]]);
 });

@@ -102,6 +102,7 @@ export const BATCH_OF_ONE =
 
 function findBatchConflict({
   batch,
+  expires,
   handle,
   handleBatch,
   retry,
@@ -113,6 +114,8 @@ function findBatchConflict({
   if (signals) return 'a batch has no steps, so it cannot wait for signals. Remove one of them.';
   if (keepLog)
     return "a batch's log is about many jobs, so keepLog cannot keep it with one. Remove one of them.";
+  if (expires !== undefined && expires <= (batch.wait ?? 0))
+    return 'expires is no longer than batch.wait, so a batch that does not fill would expire. Lengthen it, or shorten the wait.';
   return retry?.tries === 1 ? BATCH_OF_ONE : undefined;
 }
 

@@ -229,6 +229,7 @@ test.each([
   [{ handle() {} }, /in place of handle/],
   [{ concurrency: { max: 1, ordered: true } }, /would break the order/],
   [{ keepLog: true }, /keepLog/],
+  [{ batch: { size: 5, wait: '1m' }, expires: '1m' }, /would expire/],
   [{ retry: { tries: 1 } }, /2 tries or more/],
 ])('a batch that cannot work is refused (%#)', (options, message) => {
   expect(() => recorded(options)).toThrow(message);

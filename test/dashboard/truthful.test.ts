@@ -41,6 +41,20 @@ test.each(storeKinds)('on %s, the wait on a limit is measured, and a sleep is no
   );
 });
 
+test.each(storeKinds)('on %s, a job whose sleep is over counts as due before any take', async (kind) => {
+  const sleeper = defineJob({ name: 'sleeper', handle: (_, { step }) => step.sleep('nap', '1h') });
+  const { queue, store, drain } = await openQueue(kind, { jobs: [sleeper] });
+  const id = await queue.push(sleeper);
+  await drain();
+  const { headers, now } = await store.read({ headers: [id] });
+  await store.exchange({
+    writes: [{ jobs: [{ job: headers[0]!, set: { state: 'waiting', at: now - HOUR } }] }],
+  });
+
+  const [{ oldestDue }] = await readStatus(queue.backend);
+  expect(oldestDue).toBeGreaterThanOrEqual(HOUR);
+});
+
 inChromium(() => {
   test('it points out a job whose worker has died, a starved queue and a wait on a limit', async () => {
     const { queue, store } = await openQueue('sqlite', { jobs: [endless] });

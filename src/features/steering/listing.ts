@@ -111,7 +111,8 @@ const PRIORITIES_LOOKED_AT = 10;
 export async function oldestDue(store: Store, queue: string, now: number): Promise<number | null> {
   const first = async (state: StoredState, after?: Position): Promise<ListedJob | undefined> =>
     (await store.list({ queue, state, after, limit: 1, maxData: 0 }))[0];
-  let oldest = (await first('delayed'))?.at ?? NEVER;
+  // Only a take makes these pending, and workers that are all busy do not take.
+  let oldest = Math.min((await first('delayed'))?.at ?? NEVER, (await first('waiting'))?.at ?? NEVER);
   for (const state of ['pending', 'limited'] as const) {
     let job = await first(state);
     for (let looked = 0; job && looked < PRIORITIES_LOOKED_AT; looked++) {

@@ -92,6 +92,8 @@ export interface EventDetails {
   heldBack: Placement & { lane: JobPatch['lane']; line: string | null; until: number | undefined };
   /** It was reached in its lane before it was due. */
   reachedEarly: object;
+  /** A deploy has given it other limits, and so another lane. */
+  regrouped: { limits: JobLimits };
 
   // While it is held for its transaction.
   holdRenewed: { for: number };

@@ -79,6 +79,7 @@ const TRANSITIONS: { [Type in EventType]: Row<Type> } = {
   offered: [AWAITING_LIMITS, offer],
   heldBack: [AWAITING_LIMITS, holdBack],
   reachedEarly: [AWAITING_LIMITS, delay],
+  regrouped: [['pending', ...AWAITING_LIMITS], regroup],
 
   holdRenewed: [['parked'], (_, event, clock) => ({ set: { expiresAt: clock.after(event.for) } })],
   confirmed: [['parked', 'failed'], (_, { job }) => ({ set: null, add: [job] })],
@@ -297,6 +298,11 @@ function placed({ job, meta }: Subject, { dueAt, limits }: Placement): Patch {
 function delay({ job, meta }: Subject): Transition {
   const dueAt = dueAtOf(job, meta.limits);
   return { set: { state: 'delayed', at: dueAt, dueAt } };
+}
+
+function regroup({ job, meta }: Subject, { limits }: JobEvent<'regrouped'>): Transition {
+  const dueAt = dueAtOf(job, meta.limits);
+  return { set: { state: 'pending', at: dueAt, dueAt, meta: { ...meta, limits } } };
 }
 
 function cancel({ job, meta }: Subject, _event: unknown, clock: Clock): Transition {

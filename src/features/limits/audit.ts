@@ -6,7 +6,7 @@ import type { RecordRef } from '../../store/records.js';
 import { Dispatcher } from './dispatcher.js';
 import { PERMIT_RECORDS } from './permits.js';
 
-const AUDIT_EVERY = 15_000;
+export const AUDIT_EVERY = 15_000;
 const LANES_AT_ONCE = 500;
 /** A long audit leaves the lock to the workers for this many times as long as it holds it. */
 const PAUSE_PER_COST = 5;

@@ -1,5 +1,5 @@
 import { hostname } from 'node:os';
-import { Audit } from '../../features/limits/audit.js';
+import { Audit, AUDIT_EVERY } from '../../features/limits/audit.js';
 import { saveStatistics } from '../../features/monitoring/history.js';
 import { ANNOUNCE_EVERY, announceWorker, withdrawWorker } from '../../features/monitoring/presence.js';
 import { configId } from '../../job/schedule/entry.js';
@@ -10,6 +10,7 @@ import type { Worker } from '../loop/worker.js';
 import type { Runtime } from '../runtime/runtime.js';
 import { failExpired } from './expiry.js';
 import { FailedJobPruner } from './failed-jobs.js';
+import { Regrouping } from './regrouping.js';
 
 const SWEEP_EVERY = 5000;
 const EXPIRE_EVERY = 1000;
@@ -54,10 +55,12 @@ export class Maintenance {
     // If none of its own jobs can expire it looks less often, for the sake of jobs that other code has pushed.
     const expireEvery = [...jobs.values()].some((job) => job['~spec'].expires) ? EXPIRE_EVERY : SWEEP_EVERY;
     if (backend.has('inspect')) this.#repeat(async () => ((await failExpired(runtime)) ? 0 : expireEvery));
-    const pruner = this.#newPruner();
+    const pruner = new FailedJobPruner(runtime, this.#queues);
     if (pruner.isNeeded) this.#repeat(async () => ((await pruner.step()) ? 0 : SWEEP_EVERY));
-    const audit = new Audit(store, jobs);
-    if (backend.has('lanes')) this.#repeat(() => audit.step());
+    if (!backend.has('lanes')) return;
+    const [audit, regrouping] = [new Audit(store, jobs), new Regrouping(runtime, this.#queues)];
+    this.#repeat(() => audit.step());
+    this.#repeat(async () => ((await regrouping.step()) ? 0 : AUDIT_EVERY));
   }
 
   async emptyOutbox(): Promise<void> {
@@ -69,7 +72,7 @@ export class Maintenance {
     const { backend, store, jobs } = this.#runtime;
     await this.emptyOutbox();
     while (backend.has('inspect') && (await failExpired(this.#runtime)));
-    for (const pruner = this.#newPruner(); await pruner.step(););
+    for (const pruner = new FailedJobPruner(this.#runtime, this.#queues); await pruner.step(););
     if (backend.has('lanes')) await new Audit(store, jobs).step();
   };
 
@@ -87,11 +90,8 @@ export class Maintenance {
     return this.#workers().some((worker) => !worker.isStopping);
   }
 
-  #newPruner(): FailedJobPruner {
-    return new FailedJobPruner(
-      this.#runtime,
-      this.#workers().flatMap(({ group }) => group.queues),
-    );
+  get #queues(): string[] {
+    return this.#workers().flatMap(({ group }) => group.queues);
   }
 
   #wakeWorkers(): void {

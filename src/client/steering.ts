@@ -20,6 +20,8 @@ export async function steerQueue(
   const { verb } = action;
   const isForFailed = verb === 'retry' || verb === 'forget';
   const isFilter = read.isObject(idOrFilter);
+  if (idOrFilter === 'all' && !isForFailed)
+    read.refuse(`${verb}: the id`, 'all', "Give a job's id, or a filter such as { queue: 'default' }.");
   const given: ReturnType<typeof readOptionsWithId> = (
     isForFailed && !isFilter ? readOptionsWithId : readOptions
   )(options, `${verb}: options`);

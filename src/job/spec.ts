@@ -1,3 +1,4 @@
+import { types } from 'node:util';
 import type { StandardSchemaV1 } from '@standard-schema/spec';
 import { duration, positiveDuration } from '../support/duration.js';
 import { DrayqError, messageOf } from '../support/errors.js';
@@ -13,7 +14,10 @@ export type KeyFunction = (data: unknown) => unknown;
 /** A handler, whatever types its definition gave it. */
 export type AnyHandler = (data: unknown, context: object) => unknown;
 
-export const handler = read.callback<AnyHandler>();
+export const handler: read.Reader<AnyHandler> = (value, where) => {
+  if (!types.isGeneratorFunction(value)) return read.callback<AnyHandler>()(value, where);
+  throw new DrayqError(`${where} is a generator, so its code would never run. Use an async function.`);
+};
 
 export const priority = read.wholeNumber(-1_000_000, 1_000_000);
 

@@ -171,3 +171,7 @@ test.each(['cancel', 'purge'] as const)('%s by name writes once for each level o
   expect(await queue[verb]({ job })).toBe(40);
   expect(locked.mock.calls.length).toBeLessThan(3 * 40);
 });
+
+test.each(['cancel', 'purge'] as const)("%s does not take 'all' for the id of no job", async (verb) => {
+  await expect(queueWith({ store: 'memory:' })[verb]('all')).rejects.toThrow(/is 'all'.*or a filter/);
+});

@@ -9,6 +9,7 @@ describe('a mistake is refused where it is made', () => {
   test.each<[object, RegExp]>([
     [{ timeout: 30 }, /job: timeout is 30.*'30s' or '30ms'/],
     [{ timeout: '1 month' }, /largest unit is the week/],
+    [{ async *handle() {} }, /job: handle is a generator/],
     [{ timeout: '1M' }, /timeout is '1M'/],
     [{ retry: {} }, /job: retry is empty/],
     [{ retry: { tries: 0 } }, /retry.tries is 0.*'unlimited'/],

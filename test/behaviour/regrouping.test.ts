@@ -12,7 +12,7 @@ const backlog = (tenant: string, length: number) => range(length).map((n) => [te
 describe.each(storeKinds)('on %s', (kind) => {
   /** Works with the new version, whose first start lasts until the backlog has been changed. */
   async function deploy(before: object, added: (started: (items: unknown) => Promise<void>) => object) {
-    const starts: any[] = [];
+    const starts = [];
     const { open, opened } = latch();
     const old = defineJob({ name: 'job', data, ...before });
     const job = defineJob({

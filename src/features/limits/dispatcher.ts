@@ -146,6 +146,7 @@ export class Dispatcher implements Feature {
     for (const lane of lanes) this.#lanesInDoubt.delete(lane);
     for (const confirmation of confirmations) this.#confirmations.delete(confirmation);
     this.nextTake.afterRound(admission, exchanged, batch.take && { readAt, plain: batch.take.limit });
+    if (batch.moves.some(({ event }) => event.type === 'givenBack' && event.until)) this.nextTake.standBack();
 
     const missed = notTaken(admission.starters, exchanged);
     // They were given permits, and may be in no list that a round reads, as when their queue has been paused.

@@ -35,6 +35,11 @@ export class NextTake {
     );
   }
 
+  /** It has put back a job for another worker to take, so it comes after even those that are late. */
+  standBack(): void {
+    this.lateness = 4 * MOST_LATE;
+  }
+
   afterTake({ stoppedBy, now, jobs }: Exchanged): void {
     const looksBehind =
       this.#hasFairJobs && stoppedBy === 'limit' && now > this.#lookedAt + LOOK_BEHIND_EVERY;

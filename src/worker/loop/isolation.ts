@@ -16,7 +16,8 @@ const LONGEST_WAIT_WITH_GRANT = 25_000;
  * moment, so that its key goes on and an idle worker can take it.
  */
 const SLOW = 500;
-const PUT_BACK_FOR = 1000;
+/** Not the usual `sleep`, or this worker's next look would come just as the job falls due. */
+const PUT_BACK_FOR = 400;
 /** If no worker has been idle by then, none may ever be, so one has to make room for it. */
 const LOOKS_FOR_IDLE_WORKER = 30_000;
 

@@ -118,3 +118,8 @@ export function withHistory(meta: JobMeta, changes: HistoryMeta): JobMeta {
 export function lastFailure(meta: JobMeta): FailedTry | undefined {
   return meta.history?.failures?.at(-1);
 }
+
+/** When a held job's push asked for it to fall due. Undefined for any other job. */
+export function heldDueAt({ createdAt }: { createdAt: number }, { held }: JobMeta): number | undefined {
+  return held && (held.dueAt ?? createdAt + (held.delay ?? 0));
+}

@@ -2,7 +2,7 @@
 import type { Failure } from '../job/errors.js';
 import { failure } from '../job/failure.js';
 import { dueAtOf } from '../job/limits.js';
-import { lastFailure, withHistory, type FailedTry, type JobMeta } from '../job/meta.js';
+import { heldDueAt, lastFailure, withHistory, type FailedTry, type JobMeta } from '../job/meta.js';
 import { writeMeta } from '../job/meta-text.js';
 import { onFailedName } from '../job/on-failed.js';
 import { indexKeys } from '../job/tags.js';
@@ -328,7 +328,7 @@ function reschedule({ job, meta }: Subject, event: JobEvent<'rescheduled'>, cloc
 
 /** Puts a failed or cancelled job back, with all its tries, a new `expires` and its unique key, and no progress. */
 function revive({ job, meta }: Subject, _event: unknown, clock: Clock): Transition {
-  const pushedFor = meta.held ? (meta.held.dueAt ?? job.createdAt + (meta.held.delay ?? 0)) : job.dueAt;
+  const pushedFor = heldDueAt(job, meta) ?? job.dueAt;
   const { firstDueAt = pushedFor, revivals = 0, mayStillRun, failures, lastStart } = meta.history ?? {};
   const { definition, unique } = meta;
   const now = clock.now();

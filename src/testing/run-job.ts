@@ -1,3 +1,4 @@
+import { notInBatch } from '../job/batch-refusals.js';
 import type { BatchItem, JobContext, RunningJob, Services } from '../job/context.js';
 import { checkData, parseData } from '../job/data.js';
 import { job as readJob, type Job } from '../job/job.js';
@@ -99,7 +100,7 @@ async function callHandler(job: Job, argument: unknown, options: RunJobOptions):
     services: (options.services ?? {}) as Services,
     queue: options.queue ?? createTestQueue(),
     progress(value) {
-      if (spec.batch) throw new DrayqError(`${name}: a batch is many jobs, so it has no progress. Use log.`);
+      if (spec.batch) throw notInBatch(name, 'progress');
       toPlainJson(value ?? null, Infinity, `${name}: progress`);
       return options.progress?.(value) ?? Promise.resolve();
     },
@@ -114,7 +115,7 @@ async function callHandler(job: Job, argument: unknown, options: RunJobOptions):
     Object.defineProperty(context, 'step', {
       enumerable: false,
       get(): never {
-        throw new DrayqError(`${name}: a batch has no steps. Push another job for them.`);
+        throw notInBatch(name, 'step');
       },
     });
   const result = await steps

@@ -2,13 +2,13 @@
 // It finds out when a move under the old token is refused, and then finishes the job as any other. If it dies
 // first, the next worker to take the job finds the mark and does that in place of starting it.
 // A transaction's cancel of a running job reaches its worker in the same way.
+import { notInBatch } from '../../job/batch-refusals.js';
 import type { JobContext } from '../../job/context.js';
 import { readMeta } from '../../job/meta-text.js';
 import { toPlainJson } from '../../job/plain-json.js';
 import type { JobEvent } from '../../lifecycle/events.js';
 import { moveFor } from '../../lifecycle/machine.js';
 import type { JobHeader } from '../../store/jobs.js';
-import { DrayqError } from '../../support/errors.js';
 import { notHeld, type Completion } from '../../transactions/complete.js';
 import type { Runtime } from '../runtime/runtime.js';
 import { eventForResult } from './outcome.js';
@@ -16,10 +16,7 @@ import { logFieldsOf, type Run } from './run.js';
 
 export function completeWithinOf(run: Run, runtime: Runtime): JobContext['completeWithin'] {
   const check = (result: unknown): Completion => {
-    if (run.route!.spec.batch)
-      throw new DrayqError(
-        `${run.job.name}: a batch is many jobs, so it has no completeWithin. Make the handler safe to repeat.`,
-      );
+    if (run.route!.spec.batch) throw notInBatch(run.job.name, 'completeWithin');
     if (run.isLost || run.isOver) throw notHeld(run.job);
     // After the commit it would be too late to refuse it.
     if (result !== undefined) toPlainJson(result, runtime.backend.maxDataSize, `${run.job.name}: result`);

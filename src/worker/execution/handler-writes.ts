@@ -1,6 +1,7 @@
 import { Journal } from '../../features/steps/records.js';
 import { JobLost, Replay, type StepHost } from '../../features/steps/replay.js';
 import { createStep } from '../../features/steps/step.js';
+import { notInBatch } from '../../job/batch-refusals.js';
 import type { JobContext } from '../../job/context.js';
 import { keepingLines, LINES_KEPT, type StoredLine } from '../../job/kept-log.js';
 import { readMeta } from '../../job/meta-text.js';
@@ -14,7 +15,7 @@ import { hasUnopenedSteps } from '../../store/encryption/codec.js';
 import { isSealed } from '../../store/encryption/keyring.js';
 import { hasEnded } from '../../store/jobs.js';
 import { deferred, never } from '../../support/async.js';
-import { DrayqError, StoreUnavailableError } from '../../support/errors.js';
+import { StoreUnavailableError } from '../../support/errors.js';
 import type { Logger } from '../../support/logger.js';
 import { pauseAfter } from '../../support/repeat.js';
 import { sleep } from '../../support/timers.js';
@@ -64,8 +65,7 @@ export function progressOf(run: Run, host: TryHost): JobContext['progress'] {
   let latest: string;
   let next: Promise<void> | undefined;
   return (value) => {
-    if (run.route!.spec.batch)
-      throw new DrayqError(`${run.job.name}: a batch is many jobs, so it has no progress. Use log.`);
+    if (run.route!.spec.batch) throw notInBatch(run.job.name, 'progress');
     backend.storeFor('progress', 'records');
     latest = toPlainJson(value ?? null, backend.maxDataSize, `${run.job.name}: progress`).text;
     const written = (next ??= writeWhileRunning(run, host, () => {
@@ -117,8 +117,7 @@ async function readPatiently(run: Run, { runtime }: TryHost, read: Read): Promis
 
 export function stepsOf(run: Run, host: TryHost): JobContext['step'] {
   const { backend } = host.runtime;
-  if (run.route!.spec.batch)
-    throw new DrayqError(`${run.job.name}: a batch has no steps. Push another job for them.`);
+  if (run.route!.spec.batch) throw notInBatch(run.job.name, 'step');
   backend.storeFor(`${run.job.name}: step`, 'records');
   const stepHost = stepHostOf(run, host);
   return createStep(stepHost, (run.replay = new Replay(stepHost)), backend);

@@ -62,7 +62,7 @@ end
 export const SEARCHING = /* lua */ `
 local NAMES = base .. 'names'
 
--- Its time and its ids. Every job comes through here once, and a pattern would take twice as long.
+-- Its time and its ids. Every job comes through here once, and a pattern is slower than a plain find.
 local function wordsIn(entry)
   local find, ids, count = string.find, {}, 0
   local start = find(entry, '\\0', 1, true)

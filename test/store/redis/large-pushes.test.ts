@@ -1,6 +1,7 @@
 import { StoreFullError } from 'drayq';
-import { describe, expect, test } from 'vitest';
+import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { ids, job, keyed, manyJobs } from '../../../src/store/conformance/trial.js';
+import { Connection } from '../../../src/store/redis/connection.js';
 import { trialOn } from '../../support/trials.ts';
 import { hasRedis, ownServer } from './support.ts';
 
@@ -13,12 +14,20 @@ describe.runIf(hasRedis)('a push that is too large for one script', () => {
     const { url, admin } = await ownServer();
     const trial = trialOn({ url });
     const lastId = JOBS.at(-1)!.id;
+    // Another client looks after each script. Looking in a loop could miss the pieces.
+    const seen = new Set<number>();
+    const { run } = Connection.prototype;
+    const spy = vi.spyOn(Connection.prototype, 'run').mockImplementation(async function (script, args) {
+      const reply = await run.call(this, script, args);
+      seen.add(await admin.hlen('{drayq}:jobs:2'));
+      return reply;
+    });
+    onTestFinished(() => spy.mockRestore());
     const adding = Promise.all([
       trial.store.add([...JOBS, keyed('twin', {}, JOBS[0].id)]),
       trial.add(keyed('later', {}, lastId)),
     ]);
-    const seen = new Set<number>();
-    while (!seen.has(COUNT)) seen.add(await admin.hlen('{drayq}:jobs:2'));
+    await expect.poll(() => seen.has(COUNT)).toBe(true);
     expect(seen.size).toBeGreaterThan(2);
     expect(await adding).toEqual([new Map([['twin', JOBS[0].id]]), { later: lastId }]);
     expect(ids(await trial.take({ limit: 2 * COUNT }))).toEqual(ids(JOBS));

@@ -104,7 +104,10 @@ async function callHandler(job: Job, argument: unknown, options: RunJobOptions):
       toPlainJson(value ?? null, Infinity, `${name}: progress`);
       return options.progress?.(value) ?? Promise.resolve();
     },
-    completeWithin: async (transaction) => checkTransaction(transaction, 'completeWithin'),
+    async completeWithin(transaction) {
+      if (spec.batch) throw notInBatch(name, 'completeWithin');
+      checkTransaction(transaction, 'completeWithin');
+    },
     step: steps.step,
     snooze(wait, options) {
       hasCalledSnooze = true;

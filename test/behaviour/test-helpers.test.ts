@@ -67,6 +67,7 @@ test('runJob passes through sleeps, nested steps and steps side by side', async 
 test.each<[string, (context) => unknown]>([
   ['a batch has no steps', ({ step }) => step],
   ['it has no progress', ({ progress }) => progress(1)],
+  ['it has no completeWithin', ({ completeWithin }) => completeWithin({})],
 ])('runBatch fails as a worker does: %s', async (words, handle) => {
   const job = defineJob({ name: 'job', batch: { size: 2 }, handleBatch: (_, context) => handle(context) });
   await expect(runBatch(job, [{}])).rejects.toThrow(words);

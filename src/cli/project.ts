@@ -4,6 +4,8 @@ import { StoreQueue } from '../client/queue.js';
 import { findConfig, loadProject } from '../config/load.js';
 import { redactorFor } from '../config/redactor.js';
 import { Backend } from '../enqueue/backend.js';
+import { isInMemory } from '../store/in-memory.js';
+import { DrayqError } from '../support/errors.js';
 import { work } from '../worker/create-queue.js';
 import { exit } from './output.js';
 
@@ -26,6 +28,14 @@ export function withQueue<Arguments extends unknown[]>(
     await queue.close();
     await exit();
   };
+}
+
+/** For a command that pushes a job and then ends. */
+export function refuseStoreInMemory({ backend }: StoreQueue): void {
+  if (isInMemory(backend.store))
+    throw new DrayqError(
+      'config: store is in memory, so the job would be lost when this command ends. Give a file or a server.',
+    );
 }
 
 /** Finds and lists jobs with their `redact` paths hidden. */

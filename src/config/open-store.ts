@@ -1,4 +1,6 @@
-import { resolve } from 'node:path';
+import { existsSync } from 'node:fs';
+import { homedir } from 'node:os';
+import { join, resolve } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import type { Store } from '../store/contract.js';
 import { MemoryStore } from '../store/memory/memory-store.js';
@@ -47,15 +49,23 @@ function fromSetting(value: unknown, where: string, root: () => string): Store {
   if (typeof url !== 'string') throw new DrayqError(`${where} is neither a URL nor a Store. ${FORMS}`);
   const scheme = /^([a-z][\w+.-]*):/i.exec(url)?.[1]?.toLowerCase() ?? '';
   if (url === 'memory' || /^(memory:\/*|(sqlite3?:\/*)?:memory:)$/i.test(url)) return new MemoryStore();
-  if (/^(sqlite3?|file)$/.test(scheme)) return sqliteStore({ path: resolve(root(), sqlitePath(url, where)) });
+  if (/^(sqlite3?|file)$/.test(scheme)) return sqliteStore({ path: sqlitePath(url, where, root()) });
   if (/^(postgres|postgresql|pg)$/.test(scheme)) return postgresStore({ url });
   if (/^(mysql2?|mariadb)$/.test(scheme)) return mysqlStore({ url });
   if (/^(redis|valkey)s?([+-]\w+)?$/.test(scheme)) return redisStore({ url });
   throw new DrayqError(`${where} has ${scheme ? `the unknown scheme ${scheme}:` : 'no scheme'}. ${FORMS}`);
 }
 
-function sqlitePath(url: string, where: string): string {
-  const path = url.startsWith('file:///') ? fileURLToPath(url) : url.replace(/^\w+:(\/\/)?/, '');
+function sqlitePath(url: string, where: string, root: string): string {
+  if (url.startsWith('file:///')) return fileURLToPath(url);
+  const path = url.replace(/^\w+:(\/\/)?/, '');
   if (!path) throw new DrayqError(`${where} names no file. Give a path, as in sqlite:.drayq/jobs.db`);
-  return path;
+  const literal = resolve(root, path);
+  // A file that has a ? or a ~ in its very path may hold jobs.
+  if (existsSync(literal)) return literal;
+  if (path.includes('?'))
+    throw new DrayqError(
+      `${where} has parameters, and a SQLite path takes none. Remove the ? and what follows it.`,
+    );
+  return /^~[/\\]/.test(path) ? join(homedir(), path.slice(2)) : literal;
 }

@@ -4,6 +4,7 @@ import type { Settings } from '../config/settings.js';
 import type { JobSpec } from '../job/spec.js';
 import { ALL_CAPABILITIES, type Capability, type Store } from '../store/contract.js';
 import { encrypted } from '../store/encryption/encrypted-store.js';
+import { isInMemory } from '../store/in-memory.js';
 import { DrayqError } from '../support/errors.js';
 import { defaultLogger, neverThrowing, type Logger } from '../support/logger.js';
 import { disconnectOlderQueues, noteOpenQueue } from './open-queues.js';
@@ -120,7 +121,7 @@ export class Backend implements PushSettings {
     const given = openStore(this.settings, 'store', this.#root);
     const store = (this.#store = this.#withEncryption(given));
     // A store in memory has no connection, and may lose its jobs when it is closed.
-    if (store.description.endsWith('memory:')) return store;
+    if (isInMemory(store)) return store;
     const isWorking = (): boolean => this.#workers > 0;
     this.#noteClosed = noteOpenQueue(this.address, {
       store: given,

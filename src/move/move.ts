@@ -5,6 +5,7 @@ import type { Backend } from '../enqueue/backend.js';
 import { UNFINISHED_MOVE, unfinishedMove } from '../features/control/unfinished-move.js';
 import { writeRecords } from '../lifecycle/plans.js';
 import type { Store } from '../store/contract.js';
+import { isInMemory } from '../store/in-memory.js';
 import type { RecordRef } from '../store/records.js';
 import { MissingTablesError } from '../store/sql/format.js';
 import { formatDuration } from '../support/duration.js';
@@ -84,7 +85,7 @@ async function move(backend: Backend, source: Store, target: Store, onProgress: 
 
 /** Checks what can be checked of the two stores before a job is touched. Answers with the source's id. */
 async function prepare(source: Store, target: Store): Promise<string> {
-  if (target.description.endsWith('memory:'))
+  if (isInMemory(target))
     throw new DrayqError('--to is a store in memory, which ends with this command. Give a file or a server.');
   // Older tables are left alone, since they are in someone's use.
   await target.read({}).catch((error: unknown) => {

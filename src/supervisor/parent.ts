@@ -5,6 +5,7 @@ import { loadProject, workingFolder } from '../config/load.js';
 import { Backend } from '../enqueue/backend.js';
 import { liveWorkers, withdrawWorker } from '../features/monitoring/presence.js';
 import { Statistics } from '../features/monitoring/statistics.js';
+import { isInMemory } from '../store/in-memory.js';
 import { settlesWithin } from '../support/async.js';
 import { DrayqError, messageOf } from '../support/errors.js';
 import { pauseAfter, repeat, type Repeating } from '../support/repeat.js';
@@ -56,9 +57,9 @@ export class Parent {
     backend.keepConnected();
     const scales = selectGroups(settings, selection).some(({ workers }) => workers.min < workers.max);
     const store = scales ? backend.storeFor('workers: { min, max }', 'records') : backend.store;
-    if (store.description === 'memory:') {
+    if (isInMemory(store)) {
       throw new DrayqError(
-        'config: store is memory:, which worker processes cannot share. Use sqlite:PATH, or work --single.',
+        'config: store is in memory, which worker processes cannot share. Use sqlite:PATH, or work --single.',
       );
     }
     const log = await backend.logger();

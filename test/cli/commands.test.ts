@@ -1,7 +1,8 @@
 import { existsSync, mkdirSync, readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { pathToFileURL } from 'node:url';
 import { describe, expect, test } from 'vitest';
-import { drayq, project } from '../support/processes.ts';
+import { drayq, project, temporaryFolder } from '../support/processes.ts';
 
 const CONFIG = `
 import { defineConfig, defineJob, PermanentError, schedule, unchecked } from 'drayq';
@@ -155,10 +156,38 @@ describe('commands', () => {
     expect((await drayq(folder, ['migrate'])).code).toBe(0);
     expect(existsSync(join(folder, 'data/q.db'))).toBe(true);
   });
+
+  test('a SQLite path may start with ~, as in a .env that no shell has read', async () => {
+    const folder = project({ 'drayq.config.js': "export default { store: 'sqlite:~/q.db' };" });
+    const HOME = temporaryFolder();
+    expect((await drayq(folder, ['migrate'], { HOME })).code).toBe(0);
+    expect([existsSync(join(HOME, 'q.db')), existsSync(join(folder, '~'))]).toEqual([true, false]);
+  });
+
+  test.each(['~/q.db', 'q.db?cache=shared'])(
+    'a SQLite file that is named %s keeps its jobs',
+    async (name) => {
+      const folder = project({
+        'drayq.config.js': `import { defineJob } from 'drayq';
+        export default { store: process.env.STORE, jobs: [defineJob({ name: 'job', handle() {} })] };`,
+      });
+      const file = join(folder, name);
+      const HOME = temporaryFolder();
+      const pushed = await drayq(folder, ['push', 'job'], { STORE: pathToFileURL(file).href });
+      const shown = await drayq(folder, ['show', pushed.stdout.trim(), '--json'], {
+        STORE: `sqlite:${name}`,
+        HOME,
+      });
+      expect(JSON.parse(shown.stdout)).toMatchObject({ job: 'job', state: 'pending' });
+    },
+  );
 });
 
 describe('bad input gets one message with the fix', () => {
   const config = (text: string) => ({ 'drayq.config.js': text });
+  const IN_MEMORY = `import { defineJob, schedule } from 'drayq';
+    const job = defineJob({ name: 'job', handle() {} });
+    export default { store: 'memory:', jobs: [job], schedule: [schedule(job, {}, { every: '1d' })] };`;
   test.each<[string[], Record<string, string | Buffer>, RegExp, object?]>([
     [['work'], {}, /no drayq.config.ts.*drayq init/],
     [['work'], config('export const config = {};'), /no default export/],
@@ -170,6 +199,16 @@ describe('bad input gets one message with the fix', () => {
     ],
     [['work'], config('export default { worker: 2 };'), /worker is not a known key. Did you mean workers\?/],
     [['work'], config("export default { store: 'memory:' };"), /cannot share/],
+    [
+      ['work'],
+      config(
+        "import { sqliteStore } from 'drayq/sqlite'; export default { store: sqliteStore({ path: ':memory:' }) };",
+      ),
+      /cannot share/,
+    ],
+    [['push', 'job'], config(IN_MEMORY), /the job would be lost/],
+    [['schedule', 'run', 'daily'], config(IN_MEMORY), /the job would be lost/],
+    [['failed'], config("export default { store: 'file:./dev.db?connection_limit=1' };"), /Remove the \?/],
     [['failed'], config('export default { store: process.env.NO_SUCH_URL };'), /store is undefined/],
     [['failed'], config('export default {};'), /in production/, { NODE_ENV: 'production' }],
     [

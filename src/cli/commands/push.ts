@@ -12,7 +12,7 @@ import { show, suggest } from '../../support/text.js';
 import { decodeUtf8 } from '../../support/utf8.js';
 import { parseData } from '../json-data.js';
 import { print, printJson, warn } from '../output.js';
-import { JSON_OPTION, withQueue, type JsonOption } from '../project.js';
+import { JSON_OPTION, refuseStoreInMemory, withQueue, type JsonOption } from '../project.js';
 
 interface Options extends JsonOption {
   queue?: string;
@@ -39,6 +39,7 @@ export function addPush(program: Command): void {
     .option(...JSON_OPTION)
     .action(
       withQueue(async (queue, name: string, json: string | undefined, options: Options) => {
+        refuseStoreInMemory(queue);
         const jobs = await loadJobs(queue.backend.settings);
         const job = jobs.get(name) as Job<unknown> | undefined;
         if (!job)

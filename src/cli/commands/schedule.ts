@@ -8,7 +8,7 @@ import type { ScheduleInfo } from '../../job/schedule/schedules.js';
 import { DrayqError } from '../../support/errors.js';
 import { show, suggest } from '../../support/text.js';
 import { print, printJson, printTable, relativeTime } from '../output.js';
-import { JSON_OPTION, withQueue, type JsonOption } from '../project.js';
+import { JSON_OPTION, refuseStoreInMemory, withQueue, type JsonOption } from '../project.js';
 
 interface ListOptions extends JsonOption {
   limit: string;
@@ -82,8 +82,9 @@ export function addSchedule(program: Command): void {
     .description("push an entry's job now")
     .option(...JSON_OPTION)
     .action(
-      withQueue(async ({ schedules }, id: string, { json }: JsonOption) => {
-        const pushed = await outcomeOf(() => schedules.runNow(id));
+      withQueue(async (queue, id: string, { json }: JsonOption) => {
+        refuseStoreInMemory(queue);
+        const pushed = await outcomeOf(() => queue.schedules.runNow(id));
         if (json) printJson(pushed);
         else print(pushed.isDuplicate ? duplicateNotice(pushed.id) : `Pushed job ${pushed.id}.`);
       }),

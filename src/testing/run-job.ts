@@ -41,9 +41,9 @@ export async function runJob<Input, Result>(
   checkOptions(options, 'runJob: options');
   const { '~spec': spec } = implemented;
   if (!spec.batch) return callHandler(implemented, await asStored(spec, data), options) as Promise<Result>;
-  const [failure] = await runBatch(job, [data as Input], options);
-  if (failure) throw failure.error;
-  return undefined as Result;
+  const { returned, failures } = await callBatchHandler(implemented, [data], options);
+  if (failures[0]) throw failures[0].error;
+  return (isSnooze(returned) ? returned : undefined) as Result;
 }
 
 /** Runs `handleBatch` once. Resolves with the items that it failed, and rejects with what it throws. */
@@ -58,16 +58,24 @@ export async function runBatch<Input>(
   if (!spec.batch) throw new DrayqError(`runBatch: ${name} has no batch. Use runJob.`);
   if (!Array.isArray(list) || list.length === 0 || list.length > spec.batch.size)
     throw new DrayqError(`runBatch: give a list with the data of 1 to ${count(spec.batch.size, 'job')}.`);
-  const failures = new Map<number, unknown>();
+  return (await callBatchHandler(implemented, list, options)).failures;
+}
+
+async function callBatchHandler(
+  job: Job,
+  list: readonly unknown[],
+  options: RunJobOptions,
+): Promise<{ returned: unknown; failures: { position: number; error: unknown }[] }> {
+  const { '~spec': spec } = job;
+  const errors = new Map<number, unknown>();
   const items: BatchItem<unknown>[] = [];
   for (const [position, data] of list.entries()) {
-    const fail = (error: unknown): void => void failures.set(position, error);
+    const fail = (error: unknown): void => void errors.set(position, error);
     items.push({ data: await asStored(spec, data), job: runningJob(spec, options), fail });
   }
-  await callHandler(implemented, items, options);
-  return [...failures]
-    .map(([position, error]) => ({ position, error }))
-    .sort((a, b) => a.position - b.position);
+  const returned = await callHandler(job, items, options);
+  const failures = [...errors].map(([position, error]) => ({ position, error }));
+  return { returned, failures: failures.sort((a, b) => a.position - b.position) };
 }
 
 function readImplemented(given: unknown, caller: string): Job {

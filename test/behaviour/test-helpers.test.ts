@@ -73,6 +73,18 @@ test.each<[string, (context) => unknown]>([
   await expect(runBatch(job, [{}])).rejects.toThrow(words);
 });
 
+test("runJob gives a batch's snooze as it gives a single job's", async () => {
+  const single = defineJob({ name: 'single', handle: (_, { snooze }) => snooze('30s') });
+  const batched = defineJob({
+    name: 'batched',
+    batch: { size: 2 },
+    handleBatch: (_, { snooze }) => snooze('30s'),
+  });
+  const snoozed = await runJob(batched, {});
+  expect(snoozed).toBeDefined();
+  expect(snoozed).toEqual(await runJob(single, {}));
+});
+
 test('the helpers refuse options that they would ignore', async () => {
   expect(() => createTestQueue({}, new Date() as never)).toThrow(/options is of type Date.*among: now/);
   expect(() => createTestQueue({}, { start: new Date() } as never)).toThrow('start is not a known key');

@@ -2,6 +2,7 @@ import { hostname } from 'node:os';
 import { defineJob, PermanentError, StoreUnavailableError, unchecked, type JobInfo } from 'drayq';
 import { createTestQueue } from 'drayq/testing';
 import { describe, expect, test, vi } from 'vitest';
+import { startNode } from '../support/processes.ts';
 import { latch, openQueue, range } from '../support/queues.ts';
 import { storeKinds } from '../support/stores.ts';
 
@@ -232,3 +233,14 @@ test('a result that times out while the store is down does not claim that the jo
     message: expect.stringMatching(/store is down or slow.*may have ended/),
   });
 });
+
+test('a watch ends with an AbortSignal.timeout that nothing else refers to', async () => {
+  const script = `
+    import { createQueue, defineJob } from 'drayq';
+    const queue = createQueue({ store: 'memory:' });
+    const id = await queue.push(defineJob({ name: 'job', handle() {} }));
+    for await (const _ of queue.watch(id, { signal: AbortSignal.timeout(500) })) setImmediate(gc);
+    console.log('ended');`;
+  const { ended } = startNode(['--expose-gc', '--input-type=module', '-e', script]);
+  expect(await ended).toMatchObject({ code: 0, stdout: 'ended\n' });
+}, 15_000);

@@ -1,7 +1,7 @@
 import type * as OpenTelemetry from '@opentelemetry/api';
 import { optionalPackage } from '../support/packages.js';
 import type { RunningJob } from './context.js';
-import { toJobError } from './failure.js';
+import type { JobError } from './errors.js';
 
 type Carrier = Record<string, string>;
 
@@ -52,6 +52,7 @@ export function traceTry<Result>(
   job: RunningJob,
   carrier: Carrier | undefined,
   run: () => Promise<Result>,
+  errorOf: (hasThrown: boolean, value: unknown) => JobError | undefined,
 ): Promise<Result> {
   const api = tracing()!;
   const parent = api.propagation.extract(api.ROOT_CONTEXT, carrier ?? {});
@@ -66,15 +67,20 @@ export function traceTry<Result>(
     },
   };
   return api.trace.getTracer('drayq').startActiveSpan(`run ${job.name}`, options, parent, async (span) => {
+    let error: JobError | undefined;
     try {
-      return await run();
+      const result = await run();
+      error = errorOf(false, result);
+      return result;
     } catch (thrown) {
-      const error = toJobError(thrown);
-      span.setAttribute('error.type', error.name);
-      span.recordException(error);
-      span.setStatus({ code: api.SpanStatusCode.ERROR, message: error.message });
+      error = errorOf(true, thrown);
       throw thrown;
     } finally {
+      if (error) {
+        span.setAttribute('error.type', error.name);
+        span.recordException(error);
+        span.setStatus({ code: api.SpanStatusCode.ERROR, message: error.message });
+      }
       span.end();
     }
   });

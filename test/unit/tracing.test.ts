@@ -1,8 +1,10 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import { SpanKind, SpanStatusCode, trace } from '@opentelemetry/api';
 import { InMemorySpanExporter, NodeTracerProvider, SimpleSpanProcessor } from '@opentelemetry/sdk-trace-node';
 import { defineJob } from 'drayq';
 import { createTestQueue } from 'drayq/testing';
 import { beforeEach, expect, test } from 'vitest';
+import { aborted, openQueue } from '../support/queues.ts';
 
 const exporter = new InMemorySpanExporter();
 new NodeTracerProvider({ spanProcessors: [new SimpleSpanProcessor(exporter)] }).register();
@@ -73,4 +75,33 @@ test('spans follow the conventions for messaging', async () => {
     'error.type': 'RangeError',
   });
   expect(run.links.map(({ context }) => context.spanId)).toEqual([push.spanContext().spanId]);
+});
+
+test("a try's span has the error that the job keeps", async () => {
+  const once = { timeout: '10ms', retry: { tries: 1 } } as const;
+  const jobs = [
+    defineJob({ name: 'aborts', ...once, handle: (_, { signal }) => sleep(60_000, undefined, { signal }) }),
+    defineJob({ name: 'returns', ...once, handle: (_, { signal }) => aborted(signal).catch(() => {}) }),
+    defineJob({ name: 'drops-snooze', handle: (_, { snooze }) => void snooze('1h') }),
+    defineJob({ name: 'snoozes', handle: (_, { snooze }) => snooze('1h') }),
+    defineJob({ name: 'pauses', handle: (_, { step }) => step.sleep('nap', '1h') }),
+  ];
+  const { queue, work } = await openQueue('memory', { jobs });
+  for (const job of jobs) await queue.push(job);
+  work();
+  const tries = () => exporter.getFinishedSpans().filter(({ kind }) => kind === SpanKind.CONSUMER);
+  await expect.poll(() => tries().length).toBe(jobs.length);
+
+  const { ERROR, UNSET } = SpanStatusCode;
+  expect(
+    Object.fromEntries(
+      tries().map(({ name, status, attributes }) => [name, [status.code, attributes['error.type']]]),
+    ),
+  ).toEqual({
+    'run aborts': [ERROR, 'TimedOutError'],
+    'run returns': [ERROR, 'TimedOutError'],
+    'run drops-snooze': [ERROR, 'PermanentError'],
+    'run snoozes': [UNSET, undefined],
+    'run pauses': [UNSET, undefined],
+  });
 });

@@ -7,7 +7,7 @@ import { formatDuration } from '../../support/duration.js';
 import type { Runtime } from '../runtime/runtime.js';
 import { Context } from './context.js';
 import { writeWhileRunning, type TryHost } from './handler-writes.js';
-import { Pause } from './outcome.js';
+import { errorOfTry, Pause } from './outcome.js';
 import { logFieldsOf, type Run } from './run.js';
 
 export interface AttemptHost extends TryHost {
@@ -44,7 +44,8 @@ export function attempt(run: Run, host: AttemptHost): void {
   if (!isTracing() && runtime.backend.settings.middleware.length === 0)
     return callHandler(run, context, resolve, reject);
   const wrapped = (): Promise<unknown> => throughMiddleware(run, context, runtime);
-  (isTracing() ? traceTry(context.job, run.meta.trace, wrapped) : wrapped()).then(resolve, reject);
+  const errorOf = errorOfTry.bind(null, run);
+  (isTracing() ? traceTry(context.job, run.meta.trace, wrapped, errorOf) : wrapped()).then(resolve, reject);
 }
 
 /** Writes down a first start that takes a while, so that `retry.for` counts from it even if the process dies. */

@@ -3,7 +3,7 @@ import { renameSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { openProject } from '../support/app/project.ts';
-import { CLI, startNode } from '../support/processes.ts';
+import { CLI, startNode, temporaryFolder } from '../support/processes.ts';
 
 /** Deletes these paths while the worker is frozen, and expects it and the pusher to go on with a new file. */
 async function goOnWithout({ cwd, push, becomes }, tree, paths: string[]) {
@@ -47,4 +47,27 @@ test("a backup that is put beside the old SQLite file's log is left whole", asyn
   for (const suffix of ['-wal', '-shm']) rmSync(file + suffix);
   await becomes(saved, { state: 'pending' });
   expect((await startNode([CLI, 'show', later], { cwd, env: { SETTINGS: '{}' } }).ended).code).toBe(1);
+});
+
+test('a SQLite file that was read-only is written once it no longer is', async () => {
+  const script = `
+    import { chmodSync, readdirSync } from 'node:fs';
+    import { createQueue, defineJob } from 'drayq';
+    const folder = process.argv[1];
+    const queue = createQueue({ store: 'sqlite:' + folder + '/jobs.db' });
+    const push = () => queue.push(defineJob({ name: 'job', handle() {} })).then(() => 'pushed', String);
+    await push();
+    await queue.close();
+    // Root may write any file.
+    const becomeNobody = () => process.getuid() === 0 && process.seteuid(65534);
+    chmodSync(folder, 0o777);
+    chmodSync(folder + '/jobs.db', 0o444);
+    becomeNobody();
+    console.log(await push());
+    process.seteuid(process.getuid());
+    for (const file of readdirSync(folder)) chmodSync(folder + '/' + file, 0o666);
+    becomeNobody();
+    console.log(await push());`;
+  const { stdout } = await startNode(['--input-type=module', '-e', script, temporaryFolder()]).ended;
+  expect(stdout).toMatch(/readonly database.*\npushed\n$/);
 });

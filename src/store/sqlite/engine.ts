@@ -94,7 +94,11 @@ export class SqliteEngine implements Engine {
       );
     }
     process.emitWarning(`${this.#description} was deleted or replaced, with its jobs. It is opened afresh.`);
-    connection.close();
+    this.#disconnect();
+  }
+
+  #disconnect(): void {
+    this.#openConnection?.close();
     this.#openConnection = this.#identity = undefined;
   }
 
@@ -136,9 +140,11 @@ export class SqliteEngine implements Engine {
       const Outage = message.includes('full') ? StoreFullError : StoreUnavailableError;
       throw new Outage(`Cannot write to ${this.#description}: ${message}. Check the disk.`, { cause: error });
     }
+    // SQLite opens a file that it may not write for reading only, and never looks at its permissions again.
+    if (message.includes('readonly')) this.#disconnect();
     const isAboutFile = /unable to open|not a database|readonly|^E[A-Z]+:/.test(message);
     const fix = isAboutFile
-      ? ' Check that the path names a SQLite file, or a new one, in a folder that can be written.'
+      ? ' Check that the path names a SQLite file, or a new one, and that it and its folder can be written.'
       : '';
     throw new DrayqError(`Cannot use ${this.#description}: ${message}.${fix}`, { cause: error });
   }

@@ -47,23 +47,27 @@ export function tracePush(name: string, queue: string, batchSize?: number): Carr
   return carrier;
 }
 
-/** Runs a try in a span under that of its push. */
+/** Runs a try in a span under that of its push. A `batch` has what each of its jobs carries. */
 export function traceTry<Result>(
   job: RunningJob,
-  carrier: Carrier | undefined,
+  { carrier, batch }: { carrier: Carrier | undefined; batch: (Carrier | undefined)[] | undefined },
   run: () => Promise<Result>,
   errorOf: (hasThrown: boolean, value: unknown) => JobError | undefined,
 ): Promise<Result> {
   const api = tracing()!;
-  const parent = api.propagation.extract(api.ROOT_CONTEXT, carrier ?? {});
-  const push = api.trace.getSpanContext(parent);
+  const contextOf = (each: Carrier = {}): OpenTelemetry.Context =>
+    api.propagation.extract(api.ROOT_CONTEXT, each);
+  const parent = contextOf(carrier);
+  const pushes = (batch?.map(contextOf) ?? [parent]).flatMap((each) => api.trace.getSpanContext(each) ?? []);
   const options = {
     kind: api.SpanKind.CONSUMER,
-    links: push ? [{ context: push }] : [],
+    // The jobs of one pushMany share a span.
+    links: [...new Map(pushes.map((context) => [context.spanId, { context }])).values()],
     attributes: {
       ...attributes(job.name, job.queue, 'run'),
       'messaging.message.id': job.id,
       'messaging.drayq.job.attempt': job.attempt,
+      'messaging.batch.message_count': batch?.length,
     },
   };
   return api.trace.getTracer('drayq').startActiveSpan(`run ${job.name}`, options, parent, async (span) => {

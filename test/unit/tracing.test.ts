@@ -105,3 +105,17 @@ test("a try's span has the error that the job keeps", async () => {
     'run pauses': [UNSET, undefined],
   });
 });
+
+test("a batch's span is linked to the push of each of its jobs", async () => {
+  const job = defineJob({ name: 'job', batch: { size: 3, wait: '1m' }, handleBatch() {} });
+  const queue = createTestQueue({ jobs: [job] });
+  await queue.push(job);
+  await queue.pushMany(job, [{}, {}]);
+  await queue.drain();
+
+  const [one, two, run] = exporter.getFinishedSpans();
+  expect(run.links.map(({ context }) => context.spanId)).toEqual(
+    [one, two].map((push) => push.spanContext().spanId),
+  );
+  expect(run.attributes['messaging.batch.message_count']).toBe(3);
+});

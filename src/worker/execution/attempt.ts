@@ -5,6 +5,7 @@ import { isTracing, traceTry } from '../../job/tracing.js';
 import { deferred, isPromise, startTimer } from '../../support/async.js';
 import { formatDuration } from '../../support/duration.js';
 import type { Runtime } from '../runtime/runtime.js';
+import { BatchRun } from './batch-run.js';
 import { Context } from './context.js';
 import { writeWhileRunning, type TryHost } from './handler-writes.js';
 import { errorOfTry, Pause } from './outcome.js';
@@ -44,8 +45,12 @@ export function attempt(run: Run, host: AttemptHost): void {
   if (!isTracing() && runtime.backend.settings.middleware.length === 0)
     return callHandler(run, context, resolve, reject);
   const wrapped = (): Promise<unknown> => throughMiddleware(run, context, runtime);
-  const errorOf = errorOfTry.bind(null, run);
-  (isTracing() ? traceTry(context.job, run.meta.trace, wrapped, errorOf) : wrapped()).then(resolve, reject);
+  (isTracing() ? traced(run, context, wrapped) : wrapped()).then(resolve, reject);
+}
+
+function traced(run: Run, { job }: Context, work: () => Promise<unknown>): Promise<unknown> {
+  const batch = run instanceof BatchRun ? run.members.map(({ meta }) => meta.trace) : undefined;
+  return traceTry(job, { carrier: run.meta.trace, batch }, work, errorOfTry.bind(null, run));
 }
 
 /** Writes down a first start that takes a while, so that `retry.for` counts from it even if the process dies. */

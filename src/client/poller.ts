@@ -58,15 +58,31 @@ export class Poller {
     if (!couldBeId(id)) return null;
     const news = await this.next(id, isNews, signal);
     if (news || !this.#catchUps.hasOutbox) return news;
-    await this.#catchUps.next();
+    // A wait that is never polled, so that the signal and a close end it like any other.
+    const moved = this.#newWait(id, isNews, Infinity);
+    this.#catchUps.next().then(() => moved.resolve(null), moved.reject);
+    await this.#outcomeOf(moved, signal);
     return this.next(id, isNews, signal);
   }
 
   /** Resolves once `isNews` holds for the job, or with null once it is gone. Rejects with the signal's reason. */
-  async next(id: string, isNews: Wait['isNews'], signal?: AbortSignal, pause = 0): Promise<News | null> {
-    signal?.throwIfAborted();
-    const wait = { id, isNews, pause, polledAt: this.#polledAt, ...deferred<News | null>() };
+  next(id: string, isNews: Wait['isNews'], signal?: AbortSignal, pause = 0): Promise<News | null> {
+    return this.#outcomeOf(this.#newWait(id, isNews, pause), signal);
+  }
+
+  close(): void {
+    this.closings++;
+    for (const wait of this.#waits) wait.reject(closedBefore(wait.id));
+    this.#waits.clear();
+  }
+
+  #newWait(id: string, isNews: Wait['isNews'], pause: number): Wait {
+    return { id, isNews, pause, polledAt: this.#polledAt, ...deferred<News | null>() };
+  }
+
+  async #outcomeOf(wait: Wait, signal: AbortSignal | undefined): Promise<News | null> {
     const abort = (): void => wait.reject(signal!.reason);
+    if (signal?.aborted) abort();
     signal?.addEventListener('abort', abort);
     this.#waits.add(wait);
     if (this.#isPolling) this.#sleeper.wake();
@@ -78,12 +94,6 @@ export class Poller {
       this.#waits.delete(wait);
       if (this.#waits.size === 0) this.#sleeper.wake();
     }
-  }
-
-  close(): void {
-    this.closings++;
-    for (const wait of this.#waits) wait.reject(closedBefore(wait.id));
-    this.#waits.clear();
   }
 
   async #poll(): Promise<void> {

@@ -10,9 +10,10 @@ import { serveHealth } from '../../src/monitor/health.ts';
 import { ALL_CAPABILITIES, type Exchange } from '../../src/store/contract.ts';
 import type { NewJob } from '../../src/store/jobs.ts';
 import { MemoryStore } from '../../src/store/memory/memory-store.ts';
+import { andThen } from '../../src/support/async.ts';
 import { Relay } from '../../src/transactions/outbox/relay.ts';
 import { CLI, drayq, project } from '../support/processes.ts';
-import { complaints, recordingLogger } from '../support/queues.ts';
+import { complaints, latch, recordingLogger } from '../support/queues.ts';
 import { freePort } from '../support/servers.ts';
 import { freshStore, leftovers, openTestStore, storeKinds } from '../support/stores.ts';
 import { drivers } from './libraries.ts';
@@ -31,6 +32,31 @@ describe.each(drivers)('an outbox on $kind', (library) => {
       app.session.transaction((tx) => app.inOrder(() => push(app.queue.within(tx))));
     return { ...app, store, outbox, commit };
   }
+
+  test('a wait that looks in it ends with its signal, and with its queue', async () => {
+    const { queue, commit } = await withOutbox();
+    let id!: string;
+    await commit((pusher) => andThen(pusher.push(note, 1), (pushed: string) => (id = pushed)));
+    const answered = latch();
+    const { catchUp } = Relay.prototype;
+    const slow = vi.spyOn(Relay.prototype, 'catchUp').mockImplementation(async function (this: Relay) {
+      await answered.opened;
+      return catchUp.call(this);
+    });
+    onTestFinished(() => (answered.open(), slow.mockRestore()));
+    const left = new AbortController();
+    const outcomes: unknown[] = [];
+    const keep = (outcome: unknown) => outcomes.push(outcome);
+    for (const signal of [left.signal, undefined]) queue.watch(id, { signal }).next().then(keep, keep);
+    await expect.poll(() => slow.mock.calls.length).toBe(1);
+
+    left.abort();
+    await expect.poll(() => outcomes).toMatchObject([{ done: true }]);
+    const closed = queue.close();
+    await expect.poll(() => String(outcomes[1])).toContain('The queue was closed');
+    answered.open();
+    await closed;
+  });
 
   test('loses no job when the pusher is killed right after its commit', async () => {
     const { store: outbox, prefix } = await freshStore(library.kind);

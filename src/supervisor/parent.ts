@@ -119,6 +119,11 @@ export class Parent {
       .then(
         () => log.info('Reloaded. The old workers finish their jobs.'),
         (error: unknown) => {
+          // A stop ends the new workers too, so their error says nothing about the new code.
+          if (this.isStopping) {
+            log.info('The reload is given up, because the workers are stopping.');
+            throw stopping();
+          }
           log.error(`The reload failed, so the old workers stay. ${messageOf(error)}`);
           throw error;
         },

@@ -1,4 +1,4 @@
-import { renameSync, rmSync, symlinkSync } from 'node:fs';
+import { renameSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { APP_CONFIG, CLI, isAlive, openApp, project, ROOT, startNode } from '../support/processes.ts';
@@ -76,6 +76,26 @@ describe('operating', () => {
     tree.signal('SIGHUP');
     await expect.poll(() => isAlive(pid)).toBe(false);
     expect([release, (await app.sees('start', await app.push('quick'))).release]).toEqual(['one', 'two']);
+  });
+
+  test('a stop during a reload gives the reload up, and does not say that the old workers stay', async () => {
+    const app = await openApp('sqlite');
+    const config = `export { default } from ${JSON.stringify(APP_CONFIG)};`;
+    const folder = project({ 'drayq.config.js': config });
+    const tree = startNode([CLI, 'work'], { cwd: folder, env: app.env });
+    const id = await app.push('held');
+    await app.sees('start', id);
+    const neverLoads = `${config} console.log('loading'); await new Promise(() => {});`;
+    writeFileSync(join(folder, 'drayq.config.js'), neverLoads);
+    const reload = app.start(['reload']);
+    await tree.prints('loading');
+    tree.signal('SIGTERM');
+    const asked = await reload.ended;
+    app.open();
+    const { code, stdout } = await tree.ended;
+    expect(stdout).toContain('The reload is given up, because the workers are stopping.');
+    expect(stdout + asked.stderr).not.toContain('old workers stay');
+    expect([code, asked.code, app.ledger('end', id).length]).toEqual([0, 1, 1]);
   });
 
   test("a dead worker's replacement does not work on another store than its parent's", async () => {

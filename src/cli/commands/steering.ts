@@ -52,7 +52,9 @@ export function addSteering(program: Command): void {
           .map(({ host, pid, error }) => `${host} (pid ${pid}): ${error}`);
         if (json) printJson(parents.map(({ host, pid, error = null }) => ({ host, pid, error })));
         if (failures.length > 0)
-          throw new DrayqError(`The reload failed, so the old workers stay on ${failures.join('\nand on ')}`);
+          throw new DrayqError(
+            `The reload failed on ${failures.join('\nand on ')}\nA parent that is not stopping keeps its old workers.`,
+          );
         if (!json) print(`Reloaded ${count(parents.length, 'process tree')}.`);
       }),
     );

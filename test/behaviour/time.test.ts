@@ -2,7 +2,7 @@ import { defineJob, exponential, PermanentError, schedule, unchecked, type Confi
 import { createTestQueue, runJob, type TestQueue } from 'drayq/testing';
 import { describe, expect, test } from 'vitest';
 import { z } from 'zod';
-import { range } from '../support/queues.ts';
+import { range, recordingLogger } from '../support/queues.ts';
 
 const START = new Date('2030-01-01T00:00:00Z');
 const open = (config: Config, now = START) => createTestQueue(config, { now });
@@ -99,6 +99,26 @@ describe('retries', () => {
     expect(await queue.find(id)).toMatchObject({ state: 'delayed', attempts: 0 });
     await pass(queue, 1, '1m');
     expect(await queue.find(id)).toMatchObject({ state: 'failed', reason, attempts: 0 });
+  });
+
+  test('a job that costs more than a lowered max is blamed on the limit, and not on the schema', async () => {
+    const version = (max: number) =>
+      defineJob({
+        name: 'job',
+        data: z.number(),
+        rateLimit: { max, per: '1s', cost: (n) => n },
+        handle() {},
+      });
+    const logger = recordingLogger();
+    const queue = open({ jobs: [version(5)], logger });
+    const id = await queue.push(version(10), 8);
+    await pass(queue, 16, '1m');
+    expect(logger.lines.find(({ level }) => level === 'warn')?.message).toMatch(/limits refuse the job.*max/);
+    expect(await queue.find(id)).toMatchObject({
+      state: 'failed',
+      reason: 'invalid-data',
+      error: { message: expect.stringContaining('costs 8, and the rateLimit allows 5') },
+    });
   });
 });
 

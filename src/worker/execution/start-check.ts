@@ -3,7 +3,7 @@ import { runningHandlers } from '../../features/control/cancelled-handlers.js';
 import { describeIssues, parseData } from '../../job/data.js';
 import type { Failure, FailureReason } from '../../job/errors.js';
 import { failure } from '../../job/failure.js';
-import { coversLimits, limitsOf } from '../../job/limits.js';
+import { coversLimits, limitsOf, type JobLimits } from '../../job/limits.js';
 import { UNREADABLE_FOR } from '../../job/unreadable.js';
 import type { JobEvent } from '../../lifecycle/events.js';
 import { LEASE_LAPSED } from '../../lifecycle/machine.js';
@@ -23,6 +23,8 @@ const PROBLEMS: Partial<Record<FailureReason, string>> = {
   'invalid-data': "The job's data does not fit this worker's schema",
   'missing-key': "None of this worker's encryption keys decrypts the job",
 };
+
+const REFUSED_BY_LIMITS = "This worker's limits refuse the job, as when its cost is above a rate limit's max";
 
 type Obstacle = MaybePromise<JobEvent | undefined>;
 
@@ -98,7 +100,13 @@ function afterSchema(
     return leaveAsInvalid(run, describeIssues(result.issues, `${spec.name}: data`), now, runtime);
   run.data = result.value;
   // A deploy may have given it limits that it was not pushed with.
-  const limits = limitsOf(spec, run.data, run.job.queue, runtime.backend.encryption?.conceal);
+  let limits: JobLimits | undefined;
+  try {
+    limits = limitsOf(spec, run.data, run.job.queue, runtime.backend.encryption?.conceal);
+  } catch (error) {
+    // The error can quote the data, so it is kept with the job and not logged.
+    return leaveForOthers(run, failure('invalid-data', messageOf(error)), now, runtime, REFUSED_BY_LIMITS);
+  }
   if (!limits || (run.job.isLimited && coversLimits(run.meta.limits, limits, spec))) return undefined;
   return { type: 'givenBack', limits };
 }
@@ -113,12 +121,17 @@ export function leaveForKeyHolders(run: Run, now: number, runtime: Runtime): Job
 }
 
 /** Leaves the job for a worker with other code or keys. The longer nobody can read it, the less often it is offered. */
-function leaveForOthers(run: Run, why: Failure, now: number, { outage, log }: Runtime): JobEvent {
+function leaveForOthers(
+  run: Run,
+  why: Failure,
+  now: number,
+  { outage, log }: Runtime,
+  problem = PROBLEMS[why.reason],
+): JobEvent {
   const since = run.meta.history?.unreadableSince ?? now;
   if (now - since >= UNREADABLE_FOR)
     return { type: 'rejected', failure: why, onFailedData: run.onFailedData };
-  const problem = PROBLEMS[why.reason];
-  outage.rarely(`${why.reason} ${run.job.name}`, () =>
+  outage.rarely(`${problem} ${run.job.name}`, () =>
     log.warn(
       { ...logFieldsOf(run), reason: why.reason },
       `${problem}. It is left for another worker, and fails after 15 minutes.`,

@@ -16,7 +16,6 @@ const NEEDS: readonly [option: keyof JobSpec, capability: Capability][] = [
   ['debounce', 'unique'],
   ['keep', 'inspect'],
   ['keepLog', 'records'],
-  ['priority', 'order'],
   ['rateLimit', 'lanes'],
   ['concurrency', 'lanes'],
   ['fair', 'lanes'],
@@ -95,11 +94,12 @@ export class Backend implements PushSettings {
     );
   }
 
-  checkSupport(job: JobSpec): void {
+  checkSupport(job: JobSpec, priority = job.priority): void {
     if (this.store.capabilities.length >= ALL_CAPABILITIES.length) return;
     const { settings } = this;
     if ([settings, ...settings.supervisors.values()].some(({ keep }) => keep))
       this.storeFor('config: keep', 'inspect');
+    if (priority) this.storeFor(`${job.name}: priority`, 'order');
     if (job.unique?.for) this.storeFor(`${job.name}: unique.for`, 'lanes');
     for (const [option, capability] of NEEDS)
       if (job[option]) this.storeFor(`${job.name}: ${option}`, capability);

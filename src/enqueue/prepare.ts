@@ -28,8 +28,8 @@ import { digest } from '../support/text.js';
 export interface PushSettings extends Pick<Settings, 'queue' | 'maxDataSize'> {
   readonly carry?: Carry | undefined;
   readonly encryption?: { conceal: Conceal } | undefined;
-  /** Refuses a job that the store cannot serve. */
-  checkSupport(job: JobSpec): void;
+  /** Refuses a job that the store cannot serve. A push may give it another priority than its definition. */
+  checkSupport(job: JobSpec, priority?: number): void;
 }
 
 export interface Push {
@@ -87,11 +87,11 @@ function builderFor(
   push: Push,
   batchSize?: number,
 ): (data: CheckedData, index: number) => NewJob {
-  settings.checkSupport(spec);
   const { name, debounce } = spec;
   const queue = push.queue ?? spec.queue ?? settings.queue;
   const options = push.options === undefined ? undefined : readOptions(push.options, `${name}: options`);
   const priority = options?.priority ?? spec.priority ?? 0;
+  settings.checkSupport(spec, priority);
   if (priority !== 0 && isOrdered(spec)) throw new DrayqError(`${name}: ${ORDERED_PRIORITY}`);
   const dueAt = push.when?.dueAt ?? null;
   const delay = Math.max(push.when?.delay ?? 0, dueAt === null ? (debounce?.wait ?? 0) : 0);

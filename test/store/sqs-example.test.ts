@@ -106,6 +106,13 @@ describe.concurrent('through the real worker', () => {
     const once = defineJob({ name: 'once', unique: { until: 'finished' }, handle() {} });
     await expect(queueOf(once).push(once)).rejects.toThrow(/unique capability, which Amazon SQS lacks/);
   });
+
+  test('a priority is refused on a push too', async () => {
+    const plain = defineJob({ name: 'plain', handle() {} });
+    await expect(queueOf(plain).push(plain, undefined, { priority: 1 })).rejects.toThrow(
+      'plain: priority needs a store with the order capability',
+    );
+  });
 });
 
 test('a delay beyond what SQS allows is made in several hops', async () => {

@@ -11,6 +11,15 @@ describe.each(storeKinds)('%s', (kind) => {
   for (const { name, run } of conformanceCases({ setUp, capabilities: ALL_CAPABILITIES })) test(name, run);
 });
 
+test.each([
+  [['unique'], 'capabilities has unique, which also needs inspect.'],
+  [['inspect', 'lanes'], 'capabilities has lanes, which also needs order.'],
+  [['inspct'], "capabilities[0] is 'inspct'."],
+])('the suite refuses the capabilities %j, whose cases it would leave out', (capabilities, message) => {
+  const setUp = () => () => new MemoryStore();
+  expect(() => conformanceCases({ setUp, capabilities: capabilities as never })).toThrow(message);
+});
+
 describe('a store that breaks the contract fails the suite', () => {
   function runCase(store: MemoryStore, title: string) {
     const cases = conformanceCases({ setUp: () => () => store, capabilities: ALL_CAPABILITIES });

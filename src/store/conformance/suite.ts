@@ -1,3 +1,5 @@
+import { DrayqError } from '../../support/errors.js';
+import { listOf, oneOf } from '../../support/options.js';
 import { ALL_CAPABILITIES, type Capability, type Store } from '../contract.js';
 import { copyCases } from './copy.js';
 import { coreCases } from './core.js';
@@ -60,6 +62,7 @@ const GROUPS: [title: string, needs: readonly Capability[], cases: Cases][] = [
  * for (const { name, run } of conformanceCases({ setUp, capabilities: [] })) test(name, run);
  */
 export function conformanceCases({ setUp, capabilities, tick = 100 }: ConformanceOptions): ConformanceCase[] {
+  checkCapabilities(capabilities);
   return GROUPS.filter(([, needs]) => needs.every((need) => capabilities.includes(need))).flatMap(
     ([title, , cases]) =>
       Object.entries(cases).map(([name, check]) => ({
@@ -74,4 +77,16 @@ export function conformanceCases({ setUp, capabilities, tick = 100 }: Conformanc
         },
       })),
   );
+}
+
+/** A store must not pass because the cases of a capability that it claims were left out. */
+function checkCapabilities(given: unknown): void {
+  const where = 'conformanceCases: capabilities';
+  const claimed = listOf(oneOf(...ALL_CAPABILITIES))(given, where);
+  for (const capability of claimed) {
+    const [, needs] = GROUPS.find(([, needs]) => needs.includes(capability))!;
+    const missing = needs.filter((need) => !claimed.includes(need)).join(', ');
+    if (missing)
+      throw new DrayqError(`${where} has ${capability}, which also needs ${missing}. Add that first.`);
+  }
 }

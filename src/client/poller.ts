@@ -56,13 +56,18 @@ export class Poller {
   /** As `next`, for a job that has not been seen yet, and so may still be in the outbox. */
   async first(id: string, isNews: Wait['isNews'], signal?: AbortSignal): Promise<News | null> {
     if (!couldBeId(id)) return null;
-    const news = await this.next(id, isNews, signal);
-    if (news || !this.#catchUps.hasOutbox) return news;
-    // A wait that is never polled, so that the signal and a close end it like any other.
-    const moved = this.#newWait(id, isNews, Infinity);
-    this.#catchUps.next().then(() => moved.resolve(null), moved.reject);
-    await this.#outcomeOf(moved, signal);
-    return this.next(id, isNews, signal);
+    let isMoved = !this.#catchUps.hasOutbox;
+    for (let pause = 0; ; pause = isMoved ? 0 : LONGEST_PAUSE) {
+      const news = await this.next(id, isNews, signal, pause);
+      if (news || isMoved) return news;
+      // A wait that is never polled, so that the signal and a close end it like any other.
+      const moving = this.#newWait(id, isNews, Infinity);
+      this.#catchUps
+        .next()
+        .then(() => (isMoved = true), ignoreOutage)
+        .then(() => moving.resolve(null), moving.reject);
+      await this.#outcomeOf(moving, signal);
+    }
   }
 
   /** Resolves once `isNews` holds for the job, or with null once it is gone. Rejects with the signal's reason. */
@@ -81,8 +86,8 @@ export class Poller {
   }
 
   async #outcomeOf(wait: Wait, signal: AbortSignal | undefined): Promise<News | null> {
+    signal?.throwIfAborted();
     const abort = (): void => wait.reject(signal!.reason);
-    if (signal?.aborted) abort();
     signal?.addEventListener('abort', abort);
     this.#waits.add(wait);
     if (this.#isPolling) this.#sleeper.wake();
@@ -114,10 +119,11 @@ export class Poller {
       for (const some of chunks([...groupBy(due, ({ id }) => id)], AT_ONCE)) {
         // After a close, to read on would reconnect, and keep the process alive.
         if (this.#waits.size === 0) break;
-        await this.#read(new Map(some)).catch((error: unknown) => {
-          if (error instanceof StoreUnavailableError) return;
-          for (const wait of some.flatMap(([, each]) => each)) wait.reject(error);
-        });
+        await this.#read(new Map(some))
+          .catch(ignoreOutage)
+          .catch((error: unknown) => {
+            for (const wait of some.flatMap(([, each]) => each)) wait.reject(error);
+          });
       }
       for (const wait of due) {
         wait.pause = Math.min(Math.max(wait.pause * 1.5, FIRST_PAUSE), LONGEST_PAUSE);
@@ -152,6 +158,10 @@ export class Poller {
 
 export function closedBefore(id: string): Error {
   return new DrayqError(`The queue was closed before job ${id} had ended.`);
+}
+
+function ignoreOutage(error: unknown): void {
+  if (!(error instanceof StoreUnavailableError)) throw error;
 }
 
 function glanceAt(job: JobHeader, progress: string | null | undefined, now: number): Glance {

@@ -11,6 +11,7 @@ import { ALL_CAPABILITIES, type Exchange } from '../../src/store/contract.ts';
 import type { NewJob } from '../../src/store/jobs.ts';
 import { MemoryStore } from '../../src/store/memory/memory-store.ts';
 import { andThen } from '../../src/support/async.ts';
+import { StoreUnavailableError } from '../../src/support/errors.ts';
 import { Relay } from '../../src/transactions/outbox/relay.ts';
 import { CLI, drayq, project } from '../support/processes.ts';
 import { complaints, latch, recordingLogger } from '../support/queues.ts';
@@ -56,6 +57,21 @@ describe.each(drivers)('an outbox on $kind', (library) => {
     await expect.poll(() => String(outcomes[1])).toContain('The queue was closed');
     answered.open();
     await closed;
+  });
+
+  test('a wait that looks in it goes on through an outage', async () => {
+    const { queue, commit } = await withOutbox();
+    let id!: string;
+    await commit((pusher) => andThen(pusher.push(note, 1), (pushed: string) => (id = pushed)));
+    const down = vi
+      .spyOn(Relay.prototype, 'catchUp')
+      .mockRejectedValueOnce(new StoreUnavailableError('Down.'));
+    onTestFinished(() => down.mockRestore());
+
+    const changes = queue.watch(id);
+    expect((await changes.next()).value).toMatchObject({ id, state: 'pending' });
+    expect(down).toHaveBeenCalledTimes(2);
+    await changes.return(undefined);
   });
 
   test('loses no job when the pusher is killed right after its commit', async () => {

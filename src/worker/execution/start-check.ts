@@ -1,7 +1,7 @@
 import type { StandardSchemaV1 } from '@standard-schema/spec';
 import { runningHandlers } from '../../features/control/cancelled-handlers.js';
 import { describeIssues, parseData } from '../../job/data.js';
-import type { Failure, FailureReason } from '../../job/errors.js';
+import type { Failure } from '../../job/errors.js';
 import { failure } from '../../job/failure.js';
 import { coversLimits, limitsOf, type JobLimits } from '../../job/limits.js';
 import { UNREADABLE_FOR } from '../../job/unreadable.js';
@@ -18,13 +18,13 @@ import { logFieldsOf, type Run } from './run.js';
 /** A retry that waits for its cancelled handler is woken when that ends, and looks this often in case it dies. */
 const HANDLER_CHECK = 1000;
 
-const PROBLEMS: Partial<Record<FailureReason, string>> = {
-  'unknown-job': 'This worker does not know the job',
-  'invalid-data': "The job's data does not fit this worker's schema",
-  'missing-key': "None of this worker's encryption keys decrypts the job",
+/** For the log. The failure's own message can quote the data, so it is only kept with the job. */
+const PROBLEMS = {
+  name: 'This worker does not know the job',
+  schema: "The job's data does not fit this worker's schema",
+  limits: "This worker's limits refuse the job, as when its cost is above a rate limit's max",
+  key: "None of this worker's encryption keys decrypts the job",
 };
-
-const REFUSED_BY_LIMITS = "This worker's limits refuse the job, as when its cost is above a rate limit's max";
 
 type Obstacle = MaybePromise<JobEvent | undefined>;
 
@@ -49,7 +49,7 @@ export function checkStart(run: Run, now: number, runtime: Runtime): Obstacle {
       'unknown-job',
       `No worker knows a job named ${job.name}. Add it to the config's jobs.`,
     );
-    return leaveForOthers(run, why, now, runtime);
+    return leaveForOthers(run, PROBLEMS.name, why, now, runtime);
   }
   if (job.abandoned || history?.lostTry)
     return failedTry(run, history?.lostTry ?? LEASE_LAPSED, started, runtime);
@@ -104,29 +104,28 @@ function afterSchema(
   try {
     limits = limitsOf(spec, run.data, run.job.queue, runtime.backend.encryption?.conceal);
   } catch (error) {
-    // The error can quote the data, so it is kept with the job and not logged.
-    return leaveForOthers(run, failure('invalid-data', messageOf(error)), now, runtime, REFUSED_BY_LIMITS);
+    return leaveForOthers(run, PROBLEMS.limits, failure('invalid-data', messageOf(error)), now, runtime);
   }
   if (!limits || (run.job.isLimited && coversLimits(run.meta.limits, limits, spec))) return undefined;
   return { type: 'givenBack', limits };
 }
 
 function leaveAsInvalid(run: Run, message: string, now: number, runtime: Runtime): JobEvent {
-  return leaveForOthers(run, failure('invalid-data', message), now, runtime);
+  return leaveForOthers(run, PROBLEMS.schema, failure('invalid-data', message), now, runtime);
 }
 
 export function leaveForKeyHolders(run: Run, now: number, runtime: Runtime): JobEvent {
   const message = `No worker can decrypt ${run.job.name}. Add its key to the config's encryption.keys.`;
-  return leaveForOthers(run, failure('missing-key', message), now, runtime);
+  return leaveForOthers(run, PROBLEMS.key, failure('missing-key', message), now, runtime);
 }
 
 /** Leaves the job for a worker with other code or keys. The longer nobody can read it, the less often it is offered. */
 function leaveForOthers(
   run: Run,
+  problem: string,
   why: Failure,
   now: number,
   { outage, log }: Runtime,
-  problem = PROBLEMS[why.reason],
 ): JobEvent {
   const since = run.meta.history?.unreadableSince ?? now;
   if (now - since >= UNREADABLE_FOR)

@@ -47,18 +47,19 @@ export function tracePush(name: string, queue: string, batchSize?: number): Carr
   return carrier;
 }
 
-/** Runs a try in a span under that of its push. A `batch` has what each of its jobs carries. */
+/** Ends the span of a try, with the error that the job keeps if the try has failed. */
+export type EndSpan = (error: JobError | undefined) => void;
+
+/** Runs a try in a span under that of its first push. `carriers` has what each of its jobs carries. */
 export function traceTry<Result>(
   job: RunningJob,
-  { carrier, batch }: { carrier: Carrier | undefined; batch: (Carrier | undefined)[] | undefined },
-  run: () => Promise<Result>,
-  errorOf: (hasThrown: boolean, value: unknown) => JobError | undefined,
-): Promise<Result> {
+  carriers: readonly (Carrier | undefined)[],
+  batchSize: number | undefined,
+  run: (end: EndSpan) => Result,
+): Result {
   const api = tracing()!;
-  const contextOf = (each: Carrier = {}): OpenTelemetry.Context =>
-    api.propagation.extract(api.ROOT_CONTEXT, each);
-  const parent = contextOf(carrier);
-  const pushes = (batch?.map(contextOf) ?? [parent]).flatMap((each) => api.trace.getSpanContext(each) ?? []);
+  const contexts = carriers.map((carrier = {}) => api.propagation.extract(api.ROOT_CONTEXT, carrier));
+  const pushes = contexts.flatMap((context) => api.trace.getSpanContext(context) ?? []);
   const options = {
     kind: api.SpanKind.CONSUMER,
     // The jobs of one pushMany share a span.
@@ -67,25 +68,17 @@ export function traceTry<Result>(
       ...attributes(job.name, job.queue, 'run'),
       'messaging.message.id': job.id,
       'messaging.drayq.job.attempt': job.attempt,
-      'messaging.batch.message_count': batch?.length,
+      'messaging.batch.message_count': batchSize,
     },
   };
-  return api.trace.getTracer('drayq').startActiveSpan(`run ${job.name}`, options, parent, async (span) => {
-    let error: JobError | undefined;
-    try {
-      const result = await run();
-      error = errorOf(false, result);
-      return result;
-    } catch (thrown) {
-      error = errorOf(true, thrown);
-      throw thrown;
-    } finally {
+  return api.trace.getTracer('drayq').startActiveSpan(`run ${job.name}`, options, contexts[0]!, (span) =>
+    run((error) => {
       if (error) {
         span.setAttribute('error.type', error.name);
         span.recordException(error);
         span.setStatus({ code: api.SpanStatusCode.ERROR, message: error.message });
       }
       span.end();
-    }
-  });
+    }),
+  );
 }

@@ -79,18 +79,25 @@ test('spans follow the conventions for messaging', async () => {
 
 test("a try's span has the error that the job keeps", async () => {
   const once = { timeout: '10ms', retry: { tries: 1 } } as const;
+  const child = defineJob({ name: 'unstorable', handle: () => () => {} });
   const jobs = [
     defineJob({ name: 'aborts', ...once, handle: (_, { signal }) => sleep(60_000, undefined, { signal }) }),
     defineJob({ name: 'returns', ...once, handle: (_, { signal }) => aborted(signal).catch(() => {}) }),
     defineJob({ name: 'drops-snooze', handle: (_, { snooze }) => void snooze('1h') }),
     defineJob({ name: 'snoozes', handle: (_, { snooze }) => snooze('1h') }),
     defineJob({ name: 'pauses', handle: (_, { step }) => step.sleep('nap', '1h') }),
+    defineJob({ name: 'calls', handle: (_, { step }) => step.call('child', child).catch(() => {}) }),
+    defineJob({
+      name: 'fails-item',
+      batch: { size: 1 },
+      handleBatch: ([item]) => item.fail(new RangeError()),
+    }),
   ];
-  const { queue, work } = await openQueue('memory', { jobs });
+  const { queue, work } = await openQueue('memory', { jobs: [...jobs, child] });
   for (const job of jobs) await queue.push(job);
   work();
   const tries = () => exporter.getFinishedSpans().filter(({ kind }) => kind === SpanKind.CONSUMER);
-  await expect.poll(() => tries().length).toBe(jobs.length);
+  await expect.poll(() => new Set(tries().map(({ name }) => name)).size).toBe(jobs.length + 1);
 
   const { ERROR, UNSET } = SpanStatusCode;
   expect(
@@ -103,6 +110,9 @@ test("a try's span has the error that the job keeps", async () => {
     'run drops-snooze': [ERROR, 'PermanentError'],
     'run snoozes': [UNSET, undefined],
     'run pauses': [UNSET, undefined],
+    'run calls': [UNSET, undefined],
+    'run unstorable': [ERROR, 'PermanentError'],
+    'run fails-item': [ERROR, 'RangeError'],
   });
 });
 

@@ -8,7 +8,7 @@ import type { Runtime } from '../runtime/runtime.js';
 import { BatchRun } from './batch-run.js';
 import { Context } from './context.js';
 import { writeWhileRunning, type TryHost } from './handler-writes.js';
-import { errorOfTry, Pause } from './outcome.js';
+import { Pause } from './outcome.js';
 import { logFieldsOf, type Run } from './run.js';
 
 export interface AttemptHost extends TryHost {
@@ -49,8 +49,12 @@ export function attempt(run: Run, host: AttemptHost): void {
 }
 
 function traced(run: Run, { job }: Context, work: () => Promise<unknown>): Promise<unknown> {
-  const batch = run instanceof BatchRun ? run.members.map(({ meta }) => meta.trace) : undefined;
-  return traceTry(job, { carrier: run.meta.trace, batch }, work, errorOfTry.bind(null, run));
+  const members = run instanceof BatchRun ? run.members : undefined;
+  const carriers = (members ?? [run]).map(({ meta }) => meta.trace);
+  return traceTry(job, carriers, members?.length, (end) => {
+    run.endSpan = end;
+    return work();
+  });
 }
 
 /** Writes down a first start that takes a while, so that `retry.for` counts from it even if the process dies. */

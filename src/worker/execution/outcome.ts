@@ -1,5 +1,5 @@
 import { WORKER_DEFAULTS } from '../../config/settings.js';
-import { PermanentError, type Failure, type JobError } from '../../job/errors.js';
+import { PermanentError, type Failure } from '../../job/errors.js';
 import { failure, toJobError } from '../../job/failure.js';
 import { toPlainJson } from '../../job/plain-json.js';
 import { pauseAfterAttempt } from '../../job/retry.js';
@@ -27,30 +27,11 @@ export class Pause {
 
 /** What it means for a job that its handler has returned this. */
 export function eventAfterReturn(run: Run, result: unknown, runtime: Runtime): JobEvent {
-  const error = errorAfterReturn(run, result);
-  if (error) return eventAfterThrow(run, error, runtime);
   if (isSnooze(result)) return snoozed(run, result, runtime);
-  return result instanceof Pause ? result.event : eventForResult(run, result, runtime);
-}
-
-/** Why a try fails although its handler has returned. */
-function errorAfterReturn(run: Run, result: unknown): Error | undefined {
-  if (isSnooze(result)) return undefined;
-  if (run.hasCalledSnooze) return unreturnedSnooze(run.job.name);
-  return run.wasCutShort && !(result instanceof Pause) ? run.abortReason : undefined;
-}
-
-/** The error of a try whose handler has ended this way, if it has one. */
-export function errorOfTry(run: Run, hasThrown: boolean, value: unknown): JobError | undefined {
-  if (hasThrown) return keptError(run, isSnooze(value) ? unreturnedSnooze(run.job.name) : value);
-  const error = errorAfterReturn(run, value);
-  return error && keptError(run, error);
-}
-
-function keptError({ abortedBy, abortReason }: Run, thrown: unknown): JobError {
-  // An aborted call throws something vague, and the signal's reason says more.
-  const isVague = abortedBy && (thrown as Error | undefined)?.name === 'AbortError';
-  return toJobError(isVague ? abortReason : thrown);
+  if (run.hasCalledSnooze) return eventAfterThrow(run, unreturnedSnooze(run.job.name), runtime);
+  if (result instanceof Pause) return result.event;
+  if (run.wasCutShort) return eventAfterThrow(run, run.abortReason, runtime);
+  return eventForResult(run, result, runtime);
 }
 
 /** The job completes, unless it has a parent that needs the result and the result cannot be stored. */
@@ -86,8 +67,11 @@ export function eventAfterThrow(run: Run, thrown: unknown, runtime: Runtime): Jo
   }
   const { abortedBy } = run;
   const reason = abortedBy === 'timed-out' || abortedBy === 'interrupted' ? abortedBy : 'threw';
+  // An aborted call throws something vague, and the signal's reason says more.
+  const isVague = abortedBy && (thrown as Error | undefined)?.name === 'AbortError';
+  const error = toJobError(isVague ? run.abortReason : thrown);
   run.thrown = thrown;
-  return failedTry(run, { reason, error: keptError(run, thrown) }, run.job.attempts, runtime);
+  return failedTry(run, { reason, error }, run.job.attempts, runtime);
 }
 
 /** `attempt` is the start that failed. */

@@ -7,6 +7,7 @@ import type { AboutJob } from '../../job/events.js';
 import type { JobMeta, Start } from '../../job/meta.js';
 import { readMeta } from '../../job/meta-text.js';
 import { hasOnFailed } from '../../job/on-failed.js';
+import type { EndSpan } from '../../job/tracing.js';
 import type { Move, Subject } from '../../lifecycle/move.js';
 import type { TakenJob } from '../../store/jobs.js';
 import type { Deferred } from '../../support/async.js';
@@ -56,6 +57,7 @@ export class Run {
   /** End the handler's part of the try; the first call counts. */
   resolve!: (result: unknown) => void;
   reject!: (error: unknown) => void;
+  endSpan: EndSpan | undefined;
   /** Its place in the memory that the watchdog reads. */
   watchdogEntry = -1;
   /** Its indexes in the worker's two `RunList`s. */

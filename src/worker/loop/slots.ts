@@ -1,3 +1,4 @@
+import type { JobError } from '../../job/errors.js';
 import { dueSince } from '../../job/limits.js';
 import { isSnooze } from '../../job/snooze.js';
 import type { JobEvent } from '../../lifecycle/events.js';
@@ -128,15 +129,11 @@ export class Slots implements AttemptHost {
   ended(run: Run, hasThrown: boolean, value: unknown): void {
     if (run.isOver) return;
     this.#options.watcher?.ended(run);
-    if (!(run instanceof BatchRun)) return this.#finishTry(run, hasThrown, value);
-    run.isOver = true;
-    this.#running.delete(run);
-    for (const member of run.members) {
-      run.shareWith(member);
-      if (run.failures.has(member)) this.#finishTry(member, true, run.failures.get(member));
-      else this.#finishTry(member, hasThrown, hasThrown || isSnooze(value) ? value : undefined);
-    }
-    run.onEnded?.();
+    const error =
+      run instanceof BatchRun
+        ? this.#finishBatch(run, hasThrown, value)
+        : this.#finishTry(run, hasThrown, value);
+    run.endSpan?.(error);
   }
 
   #check(run: Run, now: number): MaybePromise<JobEvent | undefined> {
@@ -178,14 +175,26 @@ export class Slots implements AttemptHost {
     );
   }
 
-  #finishTry(run: Run, hasThrown: boolean, value: unknown): void {
+  /** Answers with the error of the first job whose try has failed. */
+  #finishBatch(batch: BatchRun, hasThrown: boolean, value: unknown): JobError | undefined {
+    batch.isOver = true;
+    this.#running.delete(batch);
+    const errors = batch.members.map((member) => {
+      batch.shareWith(member);
+      if (batch.failures.has(member)) return this.#finishTry(member, true, batch.failures.get(member));
+      return this.#finishTry(member, hasThrown, hasThrown || isSnooze(value) ? value : undefined);
+    });
+    batch.onEnded?.();
+    return errors.find(Boolean);
+  }
+
+  #finishTry(run: Run, hasThrown: boolean, value: unknown): JobError | undefined {
     const { runtime } = this;
     run.endedAt = this.#clock.end();
     tallyOf(run.job, run.route, runtime).run.note(Math.max(0, run.endedAt - run.startedAt!));
-    this.#finish(
-      run,
-      hasThrown ? eventAfterThrow(run, value, runtime) : eventAfterReturn(run, value, runtime),
-    );
+    const event = hasThrown ? eventAfterThrow(run, value, runtime) : eventAfterReturn(run, value, runtime);
+    this.#finish(run, event);
+    return event.type === 'tryFailed' ? event.failure.error : undefined;
   }
 
   #start(run: Run, obstacle: JobEvent | undefined): void {

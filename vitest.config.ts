@@ -13,6 +13,8 @@ export default defineConfig({
   test: {
     globalSetup: 'test/support/global-setup.ts',
     include: ['test/**/*.test.ts'],
+    // A file that is only about servers has no tests on a machine without them.
+    passWithNoTests: !process.env.CI,
     testTimeout: 60_000,
     hookTimeout: 120_000,
     maxWorkers: 3,

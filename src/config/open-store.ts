@@ -2,17 +2,24 @@ import { existsSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { join, resolve } from 'node:path';
 import { fileURLToPath } from 'node:url';
-import type { Store } from '../store/contract.js';
+import { ALL_CAPABILITIES, type Capability, type Store } from '../store/contract.js';
 import { MemoryStore } from '../store/memory/memory-store.js';
 import { mysqlStore } from '../store/mysql/mysql-store.js';
 import { postgresStore } from '../store/postgres/postgres-store.js';
 import { redisStore } from '../store/redis/redis-store.js';
 import { sqliteStore } from '../store/sqlite/sqlite-store.js';
 import { DrayqError } from '../support/errors.js';
+import { listOf, oneOf } from '../support/options.js';
 import { defaultFile } from './default-file.js';
 import type { Settings } from './settings.js';
 
 const FORMS = 'Give sqlite:PATH, postgres://…, mysql://…, redis://… or memory:';
+
+const METHODS: Partial<Record<Capability | 'core', (keyof Store)[]>> = {
+  core: ['add', 'renew', 'read', 'list', 'queues', 'close'],
+  inspect: ['counts', 'sweep'],
+  records: ['locked'],
+};
 
 /** The store or outbox that the config names. `root` is the project's folder, for relative paths. */
 export function openStore(settings: Settings, key: 'store' | 'outbox', root: () => string): Store {
@@ -39,7 +46,7 @@ function defaultStore(root: () => string): Store {
 }
 
 function fromSetting(value: unknown, where: string, root: () => string): Store {
-  if (typeof (value as Partial<Store> | null)?.exchange === 'function') return value as Store;
+  if (typeof (value as Partial<Store> | null)?.exchange === 'function') return checked(value as Store, where);
   const url = typeof value === 'string' ? value.trim() : value;
   if (!url) {
     const state = url === '' ? 'empty' : String(url);
@@ -54,6 +61,19 @@ function fromSetting(value: unknown, where: string, root: () => string): Store {
   if (/^(mysql2?|mariadb)$/.test(scheme)) return mysqlStore({ url });
   if (/^(redis|valkey)s?([+-]\w+)?$/.test(scheme)) return redisStore({ url });
   throw new DrayqError(`${where} has ${scheme ? `the unknown scheme ${scheme}:` : 'no scheme'}. ${FORMS}`);
+}
+
+/** A store that is written in JavaScript would otherwise fail at its first use of a feature, with a TypeError. */
+function checked(store: Store, where: string): Store {
+  const capabilities = listOf(oneOf(...ALL_CAPABILITIES))(store.capabilities, `${where}.capabilities`);
+  for (const part of ['core', ...capabilities] as const) {
+    const missing = METHODS[part]?.find((method) => typeof store[method] !== 'function');
+    if (!missing) continue;
+    const fix =
+      part === 'core' ? 'Every store needs it.' : `Add it, or remove ${part} from its capabilities.`;
+    throw new DrayqError(`${where} has no method ${missing}. ${fix}`);
+  }
+  return store;
 }
 
 function sqlitePath(url: string, where: string, root: string): string {

@@ -1,4 +1,5 @@
 import { AssertionError } from 'node:assert';
+import { createQueue } from 'drayq';
 import { ALL_CAPABILITIES, conformanceCases, MemoryStore } from 'drayq/store';
 import { describe, expect, test } from 'vitest';
 import { freshStore, openTestStore, storeKinds } from '../support/stores.ts';
@@ -18,6 +19,19 @@ test.each([
 ])('the suite refuses the capabilities %j, whose cases it would leave out', (capabilities, message) => {
   const setUp = () => () => new MemoryStore();
   expect(() => conformanceCases({ setUp, capabilities: capabilities as never })).toThrow(message);
+});
+
+test.each([
+  [{ renew: undefined }, 'config: store has no method renew. Every store needs it.'],
+  [
+    { locked: undefined },
+    'config: store has no method locked. Add it, or remove records from its capabilities.',
+  ],
+  [{ capabilities: undefined }, 'config: store.capabilities'],
+  [{ capabilities: ['inspekt'] }, 'inspekt'],
+])('a store with %o is refused before it is used', async (members, message) => {
+  const queue = createQueue({ store: Object.assign(new MemoryStore(), members) });
+  await expect(queue.counts()).rejects.toThrow(message);
 });
 
 describe('a store that breaks the contract fails the suite', () => {

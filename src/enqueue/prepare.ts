@@ -16,7 +16,7 @@ import {
   type JobSpec,
 } from '../job/spec.js';
 import { indexKeys, mergeTags, tagList } from '../job/tags.js';
-import { tracePush } from '../job/tracing.js';
+import type { TracePush } from '../job/tracing.js';
 import type { NewJob, NewKey } from '../store/jobs.js';
 import { andThen, mapInOrder, type MaybePromise } from '../support/async.js';
 import { LONGEST_DURATION, type When } from '../support/duration.js';
@@ -42,6 +42,7 @@ export interface Push {
   inheritedTags?: readonly string[] | undefined;
   /** A schedule's jobs belong to no request, so they carry nothing. */
   isScheduled?: boolean;
+  trace?: TracePush | undefined;
   idOf?: (index: number) => string;
   /** What the push is part of, for messages. */
   where?: string;
@@ -104,7 +105,7 @@ function builderFor(
     keep || onFailed || expires
       ? { keeps: keep ? true : undefined, hasOnFailed: onFailed && true, expiresIn: expires }
       : undefined;
-  const trace = tracePush(name, queue, batchSize);
+  const trace = push.trace?.(name, queue, batchSize);
   const given = (options?.tags ?? push.inheritedTags) && mergeTags(name, options?.tags, push.inheritedTags);
   const givenKeys = indexKeys(given);
   const carried = settings.carry && !push.isScheduled ? captureCarried(settings.carry, name) : undefined;

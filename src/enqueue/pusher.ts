@@ -1,5 +1,6 @@
 import { isJob, type Job } from '../job/job.js';
 import type { Pusher, PushOptions, PushOutcome } from '../job/pusher.js';
+import { isTracing, tracePush, type TracePush } from '../job/tracing.js';
 import type { NewJob } from '../store/jobs.js';
 import { andThen, isPromise, type MaybePromise } from '../support/async.js';
 import { when, type Duration } from '../support/duration.js';
@@ -32,14 +33,14 @@ export class JobPusher implements Pusher {
 
   push(job: Job, ...[data, options]: [unknown?, PushOptions?]): Promise<string> {
     return this.#send(
-      () => prepare(this.#settings, job, data, { queue: this.#queue, options }),
+      (trace) => prepare(this.#settings, job, data, { queue: this.#queue, options, trace }),
       this.#writeOne,
     );
   }
 
   tryPush(job: Job, ...[data, options]: [unknown?, PushOptions?]): Promise<PushOutcome> {
     return this.#send(
-      () => prepare(this.#settings, job, data, { queue: this.#queue, options }),
+      (trace) => prepare(this.#settings, job, data, { queue: this.#queue, options, trace }),
       (prepared) =>
         andThen((this.#destination.tryWrite ?? this.#writeOne)(prepared), (id) => ({
           id,
@@ -49,17 +50,18 @@ export class JobPusher implements Pusher {
   }
 
   later(wait: Duration | Date, job: Job, ...[data, options]: [unknown?, PushOptions?]): Promise<string> {
-    return this.#send(() => {
+    return this.#send((trace) => {
       if (isJob(wait))
         throw new DrayqError("later: the delay comes before the job, as in later('5m', job, data).");
-      const push = { queue: this.#queue, options, when: when(wait, `${job?.name}: the delay`) };
+      const push = { queue: this.#queue, options, trace, when: when(wait, `${job?.name}: the delay`) };
       return prepare(this.#settings, job, data, push);
     }, this.#writeOne);
   }
 
   pushMany(job: Job, items: Iterable<unknown>, options?: PushOptions): Promise<string[]> {
     return this.#send(
-      () => prepareMany(this.#settings, job, itemsOf(items, 'pushMany'), { queue: this.#queue, options }),
+      (trace) =>
+        prepareMany(this.#settings, job, itemsOf(items, 'pushMany'), { queue: this.#queue, options, trace }),
       (jobs) => (jobs.length > 0 ? this.#destination.write(jobs) : []),
     );
   }
@@ -72,11 +74,13 @@ export class JobPusher implements Pusher {
     this.#destination.writeOne?.(job) ?? andThen(this.#destination.write([job]), (ids) => ids[0]!);
 
   #send<Prepared, Ids>(
-    check: () => MaybePromise<Prepared>,
+    check: (trace?: TracePush) => MaybePromise<Prepared>,
     write: (prepared: Prepared) => MaybePromise<Ids>,
+    trace?: TracePush,
   ): Promise<Ids> {
+    if (!trace && isTracing()) return tracePush((given) => this.#send(check, write, given));
     try {
-      const prepared = check();
+      const prepared = check(trace);
       if (this.#destination.synchronous && isPromise(prepared)) {
         prepared.catch(() => {});
         throw new DrayqError(

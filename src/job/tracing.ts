@@ -2,6 +2,7 @@ import type * as OpenTelemetry from '@opentelemetry/api';
 import { optionalPackage } from '../support/packages.js';
 import type { RunningJob } from './context.js';
 import type { JobError } from './errors.js';
+import { toJobError } from './failure.js';
 
 type Carrier = Record<string, string>;
 
@@ -33,18 +34,40 @@ function attributes(name: string, queue: string, operation: 'push' | 'run'): Ope
   };
 }
 
-/** Marks a push with a span, and gives the context for its jobs to carry. Only a batch has a `batchSize`. */
-export function tracePush(name: string, queue: string, batchSize?: number): Carrier | undefined {
-  const api = tracing();
-  if (!api) return undefined;
-  const span = api.trace.getTracer('drayq').startSpan(`push ${name}`, {
-    kind: api.SpanKind.PRODUCER,
-    attributes: { ...attributes(name, queue, 'push'), 'messaging.batch.message_count': batchSize },
-  });
-  const carrier: Carrier = {};
-  api.propagation.inject(api.trace.setSpan(api.context.active(), span), carrier);
-  span.end();
-  return carrier;
+/** Starts the span of a push, and gives the context for its jobs to carry. Only a batch has a `batchSize`. */
+export type TracePush = (name: string, queue: string, batchSize?: number) => Carrier | undefined;
+
+function startingSpan(onStart: (span: OpenTelemetry.Span) => void): TracePush {
+  return (name, queue, batchSize) => {
+    const api = tracing();
+    if (!api) return undefined;
+    const span = api.trace.getTracer('drayq').startSpan(`push ${name}`, {
+      kind: api.SpanKind.PRODUCER,
+      attributes: { ...attributes(name, queue, 'push'), 'messaging.batch.message_count': batchSize },
+    });
+    const carrier: Carrier = {};
+    api.propagation.inject(api.trace.setSpan(api.context.active(), span), carrier);
+    onStart(span);
+    return carrier;
+  };
+}
+
+/** For jobs that are stored as part of another write, such as a step or a tick. */
+export const markPush = startingSpan((span) => span.end());
+
+/** The span lasts until `push` has its answer. It has only the name of an error, whose message may quote the data. */
+export function tracePush<Result>(push: (trace: TracePush) => Promise<Result>): Promise<Result> {
+  let span: OpenTelemetry.Span | undefined;
+  const fail = (error: unknown): never => {
+    span?.setAttribute('error.type', toJobError(error).name);
+    span?.setStatus({ code: tracing()!.SpanStatusCode.ERROR }).end();
+    throw error;
+  };
+  try {
+    return push(startingSpan((started) => (span = started))).then((result) => (span?.end(), result), fail);
+  } catch (error) {
+    return fail(error);
+  }
 }
 
 /** Ends the span of a try, with the error that the job keeps if the try has failed. */

@@ -1,10 +1,11 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { SpanKind, SpanStatusCode, trace } from '@opentelemetry/api';
 import { InMemorySpanExporter, NodeTracerProvider, SimpleSpanProcessor } from '@opentelemetry/sdk-trace-node';
-import { defineJob } from 'drayq';
+import { createQueue, defineJob, schedule, StoreUnavailableError } from 'drayq';
 import { createTestQueue } from 'drayq/testing';
-import { beforeEach, expect, test } from 'vitest';
-import { aborted, openQueue } from '../support/queues.ts';
+import { beforeEach, expect, onTestFinished, test, vi } from 'vitest';
+import { MemoryStore } from '../../src/store/memory/memory-store.ts';
+import { aborted, latch, openQueue } from '../support/queues.ts';
 
 const exporter = new InMemorySpanExporter();
 new NodeTracerProvider({ spanProcessors: [new SimpleSpanProcessor(exporter)] }).register();
@@ -75,6 +76,37 @@ test('spans follow the conventions for messaging', async () => {
     'error.type': 'RangeError',
   });
   expect(run.links.map(({ context }) => context.spanId)).toEqual([push.spanContext().spanId]);
+});
+
+test("a push's span lasts until the store has answered, and tells of its failure", async () => {
+  const job = defineJob({ name: 'job', handle() {} });
+  const store = new MemoryStore();
+  const queue = createQueue({ store });
+  onTestFinished(() => queue.close());
+  const refused = latch();
+  const add = vi.spyOn(store, 'add').mockImplementation(async () => {
+    await refused.opened;
+    throw new StoreUnavailableError('Down.');
+  });
+
+  const pushed = queue.push(job);
+  await expect.poll(() => add.mock.calls.length).toBe(1);
+  expect(exporter.getFinishedSpans()).toEqual([]);
+  refused.open();
+  await expect(pushed).rejects.toThrow('Down.');
+  expect(exporter.getFinishedSpans()).toMatchObject([
+    { status: { code: SpanStatusCode.ERROR }, attributes: { 'error.type': 'StoreUnavailableError' } },
+  ]);
+});
+
+test('a schedule has a span for each run, and none for being set', async () => {
+  const job = defineJob({ name: 'job', handle() {} });
+  const queue = createTestQueue({ jobs: [job] });
+  await queue.schedules.set('report', schedule(job, {}, { every: '1h' }));
+  expect(exporter.getFinishedSpans()).toEqual([]);
+  await queue.schedules.runNow('report');
+  await queue.drain();
+  expect(exporter.getFinishedSpans().map(({ name }) => name)).toEqual(['push job', 'run job']);
 });
 
 test("a try's span has the error that the job keeps", async () => {

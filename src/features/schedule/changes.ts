@@ -1,7 +1,6 @@
 // The ways in which a stored entry changes, other than by a tick.
 import type { Backend } from '../../enqueue/backend.js';
 import { prepare } from '../../enqueue/prepare.js';
-import { readMeta, writeMeta } from '../../job/meta-text.js';
 import { configId, type ScheduleEntry } from '../../job/schedule/entry.js';
 import { describeTiming, ticksOf } from '../../job/schedule/timing.js';
 import { runPlan, stepAside } from '../../lifecycle/plans.js';
@@ -21,9 +20,7 @@ export async function define(backend: Backend, id: string, entry: ScheduleEntry)
   const { job, data, queue, timing, missed } = entry;
   const push = { queue, when: { delay: 0, dueAt: 0 }, idOf: () => '', isScheduled: true } as const;
   const prepared = await prepare(backend, job, data, push);
-  // The ticks are no part of the request that has set the entry.
-  const meta = writeMeta({ ...readMeta(prepared), trace: undefined });
-  return { id, timing, missed, queue, job: { ...prepared, meta }, keyId: backend.encryption?.currentId };
+  return { id, timing, missed, queue, job: prepared, keyId: backend.encryption?.currentId };
 }
 
 /**

@@ -4,6 +4,7 @@ import { prepare } from '../../enqueue/prepare.js';
 import { parseData } from '../../job/data.js';
 import type { Job } from '../../job/job.js';
 import { readMeta, writeMeta } from '../../job/meta-text.js';
+import { markPush } from '../../job/tracing.js';
 import type { Store, Write } from '../../store/contract.js';
 import type { JobChange, NewJob } from '../../store/jobs.js';
 import { newId } from '../../support/ids.js';
@@ -22,8 +23,8 @@ export async function jobOf(
 ): Promise<NewJob> {
   const known = jobs.get(stored.name);
   const asStored = (): NewJob => ({ ...stored, id: newId(), dueAt });
-  const asToday = async (job: Job): Promise<NewJob> =>
-    prepare(backend, job, parseData(stored.data), { queue, when: { delay: 0, dueAt }, isScheduled: true });
+  const push = { queue, when: { delay: 0, dueAt }, isScheduled: true, trace: markPush } as const;
+  const asToday = async (job: Job): Promise<NewJob> => prepare(backend, job, parseData(stored.data), push);
   const job = known ? await asToday(known).catch(asStored) : asStored();
   return { ...job, meta: writeMeta({ ...readMeta(job), schedule: { entry: rowIdOf(id) } }) };
 }

@@ -3,6 +3,7 @@ import { prepareMany, type Push, type PushSettings } from '../../enqueue/prepare
 import type { ChildOptions } from '../../job/context.js';
 import { job as readJob, type Job } from '../../job/job.js';
 import { canonicalJson } from '../../job/plain-json.js';
+import { markPush } from '../../job/tracing.js';
 import type { NewJob } from '../../store/jobs.js';
 import { idInSeries, newId } from '../../support/ids.js';
 import { isObject, name as readName } from '../../support/options.js';
@@ -44,6 +45,7 @@ export async function pushChildren(
         parent: { id: host.jobId, step: key },
         inheritedTags: host.tags,
         idOf: (index) => idInSeries(series, from + index),
+        trace: markPush,
         where,
       }),
     );

@@ -5,6 +5,7 @@ import type { FailureReason } from '../../job/errors.js';
 import { failure } from '../../job/failure.js';
 import type { Job } from '../../job/job.js';
 import { readMeta, writeMeta } from '../../job/meta-text.js';
+import { markPush } from '../../job/tracing.js';
 import { PLAIN_JOB, type JobHeader, type NewJob, type StoredJob } from '../../store/jobs.js';
 import { INBOX_ROW, inboxNumberOf, type InboxRow } from '../../store/sql-access.js';
 import { inFreshContext } from '../../support/async-context.js';
@@ -118,7 +119,7 @@ async function fromInboxRow(
     }
     // The row has nothing to do with the request whose call happens to read it.
     return await inFreshContext({ job: name, id }, () =>
-      prepare(backend, job, parseJson(text, name), { queue, when: at, idOf: () => id }),
+      prepare(backend, job, parseJson(text, name), { queue, when: at, idOf: () => id, trace: markPush }),
     );
   } catch (error) {
     if (findRoundedNumber(text) !== undefined) failed.data = AS_WRITTEN + text;

@@ -55,16 +55,16 @@ export function toTakenJob(row: Row, worker: string, now: number, releases?: Rel
 }
 
 /**
- * Locks the jobs after the cursor before it is known that nothing comes ahead of them. Mostly nothing does,
- * and on a server it saves a round trip.
+ * Locks the admitted jobs, or else those after the cursor before it is known that nothing comes ahead of them. Mostly
+ * nothing does, and on a server it saves a round trip.
  */
 export function* claimEarly(
   dialect: Dialect,
   take: Take | undefined,
   cursor: Cursor | null,
 ): Program<readonly Row[] | undefined> {
-  if (!dialect.locks || !take?.limit || take.admitted || !cursor || cursor.queue !== take.queues[0])
-    return undefined;
+  if (take?.admitted) return yield* claimAdmitted(dialect, take);
+  if (!dialect.locks || !take?.limit || !cursor || cursor.queue !== take.queues[0]) return undefined;
   const { queue, place, takenAt } = cursor;
   // As of the last take, so that it cannot find a job that the look saw as held.
   const condition = sql`${takeable(queue, takenAt)} AND ${dialect.placeIs('>=', place)}`;
@@ -83,7 +83,8 @@ export function* takeJobs(
   if (!take) return stop(null);
   if (take.onlyIf && guard !== take.onlyIf.value) return stop('guard');
 
-  if (take.admitted) yield* admit(dialect, take, now, jobs);
+  if (take.admitted)
+    yield* hold(dialect, take, claimed ?? (yield* claimAdmitted(dialect, take)), now, jobs, true);
   const total = jobs.length + take.limit;
   let nextAt = NEVER;
   for (let index = 0; index < take.queues.length && jobs.length < total; index++) {
@@ -106,7 +107,7 @@ export function* takeJobs(
     const ahead = sql`${takeable(queue, now)} ${limited ? sql`AND ${dialect.placeIs('<', limited)}` : NOTHING}`;
     const resumes = queue === cursor?.queue;
     if (resumes && !isChanged && !head.hasPending) {
-      if (claimed) yield* hold(dialect, take, claimed, now, jobs);
+      if (claimed && !take.admitted) yield* hold(dialect, take, claimed, now, jobs);
       else
         yield* takeFrom(
           dialect,
@@ -138,7 +139,7 @@ export function* readPositions(dialect: Dialect, condition: Sql, limit: number):
   });
 }
 
-function* admit(dialect: Dialect, take: Take, now: number, jobs: TakenJob[]): Program<void> {
+function* claimAdmitted(dialect: Dialect, take: Take): Program<Row[]> {
   const tokens = new Map(take.admitted!.map(({ id, token }) => [id, token]));
   const rows = yield* forList(
     dialect,
@@ -146,11 +147,10 @@ function* admit(dialect: Dialect, take: Take, now: number, jobs: TakenJob[]): Pr
     (oneOf) => sql`SELECT ${JOB} FROM ${dialect.jobsBy.id}
       WHERE id ${oneOf} ${stillAllowed(dialect, take)} ${dialect.locks?.skipping ?? NOTHING}`,
   );
-  const isCurrent = (row: Row): boolean => {
+  return rows.filter((row) => {
     const { id, token } = toHeader(row);
     return tokens.get(id) === token;
-  };
-  yield* hold(dialect, take, rows.filter(isCurrent), now, jobs, true);
+  });
 }
 
 function* takeFrom(

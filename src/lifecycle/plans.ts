@@ -9,6 +9,18 @@ export async function runPlan<Result>(store: Store, plan: Plan<Result>): Promise
   return step.value;
 }
 
+/** Starts the plan again if it is outdated by the time that its first read is answered. */
+export function* restartIf<Result>(isOutdated: () => boolean, start: () => Plan<Result>): Plan<Result> {
+  const plan = start();
+  let step = plan.next();
+  for (let isFirst = true; !step.done; isFirst = false) {
+    const snapshot = yield step.value;
+    if (isFirst && isOutdated()) return yield* start();
+    step = plan.next(snapshot);
+  }
+  return step.value;
+}
+
 /** Writes records, all or none, and answers whether they had the values expected. */
 export async function writeRecords(
   store: Store,

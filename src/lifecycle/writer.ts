@@ -7,11 +7,17 @@ import { Batch, type Feature } from './batch.js';
 import type { JobEvent } from './events.js';
 import { moveFor } from './machine.js';
 import { clockAt, type Move } from './move.js';
-import { runPlan, stepAside } from './plans.js';
+import { restartIf, runPlan, stepAside } from './plans.js';
 
 /** How long `apply` waits for a job that a transaction has locked. */
 const LONGEST_WAIT = 30_000;
 const MOST_TRIES = 3;
+
+/**
+ * Called once a batch has its locks, which may have taken long. It answers with the batch as it is by then, or with
+ * undefined if nothing has come up. Further moves have to `fit`, which is to need no other lock.
+ */
+export type TopUp = (fit: (moves: readonly Move[]) => boolean) => Pick<Batch, 'moves' | 'take'> | undefined;
 
 /** The one way in which moves reach the store: a batch at a time, with what features add, and with the next take. */
 export class Writer {
@@ -27,13 +33,19 @@ export class Writer {
   }
 
   /** Writes one batch, and sets each move's `status` even if the call rejects. No job may have two moves. */
-  async write(moves: readonly Move[], take?: Take): Promise<Exchanged> {
+  async write(moves: readonly Move[], take?: Take, topUp?: TopUp): Promise<Exchanged> {
     let batch = new Batch(moves, take);
     const locks = this.#locksFor(batch);
+    const plan = (): Plan<Exchange> => this.#plan((batch = new Batch(moves, take, locks)));
+    const hasGrown = (): boolean => {
+      const grown = locks?.length ? topUp?.((more) => this.#needsOnly(locks, more)) : undefined;
+      if (grown) ({ moves, take } = grown);
+      return grown !== undefined;
+    };
     let exchanged: Exchanged;
     try {
       exchanged = await (locks
-        ? this.#run(locks, () => this.#plan((batch = new Batch(moves, take, locks))))
+        ? this.#run(locks, () => restartIf(hasGrown, plan))
         : this.#store.exchange(batch.toExchange()));
     } catch (error) {
       if (!(error instanceof StoreUnavailableError)) return this.#writeInParts(moves, take, error);
@@ -98,6 +110,10 @@ export class Writer {
   /** Whether these moves concern no feature, so that their own changes are all that has to be written. */
   isPlain(moves: readonly Move[]): boolean {
     return this.#locksFor(new Batch(moves, undefined)) === undefined;
+  }
+
+  #needsOnly(locks: readonly string[], moves: readonly Move[]): boolean {
+    return (this.#locksFor(new Batch(moves, undefined)) ?? []).every((lock) => locks.includes(lock));
   }
 
   /** Undefined if the batch concerns no feature. */

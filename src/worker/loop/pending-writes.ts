@@ -1,4 +1,5 @@
 import { moveFor } from '../../lifecycle/machine.js';
+import type { Move } from '../../lifecycle/move.js';
 import { pauseAfterRefusals } from '../../lifecycle/plans.js';
 import { pauseAfter } from '../../support/repeat.js';
 import { announce } from '../execution/announce.js';
@@ -8,6 +9,14 @@ import type { Runtime } from '../runtime/runtime.js';
 
 const IGNORED =
   'The job was cancelled or its lease was lost while it ran, so the return of its handler is ignored.';
+
+export function movesOf(runs: readonly Run[]): Move[] {
+  return runs.map(({ move }) => move!);
+}
+
+function isLost(run: Run): boolean {
+  return run.isLost;
+}
 
 /** The runs whose moves a worker has yet to write. Nothing is let go until the store has answered for it. */
 export class PendingWrites {
@@ -47,12 +56,19 @@ export class PendingWrites {
       this.#paused = this.#paused.filter(({ until }) => until > now);
     }
     // The worker may have taken a lost job again, and a batch has one move for each job.
-    if (runs.some(({ isLost }) => isLost)) {
+    if (runs.some(isLost)) {
       const latest = new Map(runs.map((run) => [run.job.id, run]));
       this.#ready = runs.filter((run) => latest.get(run.job.id) !== run);
       runs = [...latest.values()];
     }
     return runs;
+  }
+
+  /** The runs that are ready, if all of them can join a batch that has `runs`. Each has to be given to `settle` too. */
+  latecomers(runs: readonly Run[], fit: (moves: readonly Move[]) => boolean): Run[] | undefined {
+    const ready = this.#ready;
+    if (runs.some(isLost) || ready.some(isLost) || !fit(movesOf(ready))) return undefined;
+    return ready.splice(0);
   }
 
   /** Acts on what has become of a run's move. */

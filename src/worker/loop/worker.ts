@@ -1,7 +1,7 @@
 import type { Group } from '../../config/groups.js';
 import { Dispatcher } from '../../features/limits/dispatcher.js';
 import { writerFor } from '../../features/writer.js';
-import type { Writer } from '../../lifecycle/writer.js';
+import type { TopUp, Writer } from '../../lifecycle/writer.js';
 import type { Exchanged, Take } from '../../store/contract.js';
 import { deferred } from '../../support/async.js';
 import { newId } from '../../support/ids.js';
@@ -14,7 +14,7 @@ import { Run } from '../execution/run.js';
 import type { Runtime } from '../runtime/runtime.js';
 import { ControlView } from './control-view.js';
 import { Leases } from './leases.js';
-import { PendingWrites } from './pending-writes.js';
+import { movesOf, PendingWrites } from './pending-writes.js';
 import { Slots, type TryWatcher } from './slots.js';
 
 /** Smaller halves cost more in calls than they gain. */
@@ -136,8 +136,7 @@ export class Worker {
     if (this.slots.isolation.isOn && this.#pending.size + this.#batches.inFlight === 0)
       this.slots.isolation.advance();
 
-    const free =
-      this.isStopping || control.open.length === 0 ? 0 : Math.max(0, this.slots.free - this.slots.reserved);
+    const free = this.#free;
     const sendIn = Math.min(writeIn, free > 0 ? this.#lookAt - now : Infinity);
     const overlapIn = this.#overlapIn(now);
     if (sendIn <= 0 && overlapIn <= 0) {
@@ -151,6 +150,12 @@ export class Worker {
     if (controlIn <= 0) return this.#lookAround(now);
     if (isIdle && this.#options.catchUp) return this.#finishOrLookAgain(this.#options.catchUp);
     return Math.min(Math.max(sendIn, overlapIn), controlIn, leases.renewalDueIn);
+  }
+
+  /** The slots that a further take may fill. */
+  get #free(): number {
+    if (this.isStopping || this.#control.open.length === 0) return 0;
+    return Math.max(0, this.slots.free - this.slots.reserved);
   }
 
   /** For a worker that has not taken for a while. With a take of no jobs, those that a limit holds back show as waiting. */
@@ -167,7 +172,7 @@ export class Worker {
   #isWorthHalving(runs: readonly Run[], free: number): boolean {
     if (Math.min(runs.length, free) < 1.5 * this.#half || this.#dispatcher.nextTake.hasCandidates)
       return false;
-    return this.#writer.isPlain(runs.map(({ move }) => move!));
+    return this.#writer.isPlain(movesOf(runs));
   }
 
   /** When another batch may be sent. Waiting for a lock twice would only make both batches smaller. */
@@ -177,32 +182,44 @@ export class Worker {
       : this.#batches.allowedIn(now, this.#runtime.store.isPipelined);
   }
 
-  async #send(runs: readonly Run[], limit: number, sentAt: number, takes = limit > 0): Promise<void> {
+  async #send(runs: Run[], limit: number, sentAt: number, takes = limit > 0): Promise<void> {
     const { clock } = this.#runtime;
-    const { open: queues, onlyIf } = this.#control;
-    const take = takes ? { worker: this.id, queues, limit, lease: this.group.retryAfter, onlyIf } : undefined;
+    let take = takes ? this.#reserve(limit) : undefined;
     const clockAt = clock.elapsed();
     this.#batches.begin(sentAt);
-    this.slots.reserved += limit;
     // A wake-up that comes during the call sets this back.
     if (take) this.#lookAt = Infinity;
+    // All workers share the lock of limits, so each turn at it has to get as much done as it can.
+    const topUp: TopUp = (fit) => {
+      const late = this.#isBusy ? undefined : this.#pending.latecomers(runs, fit);
+      const free = late && (take || this.#lookAt <= performance.now()) ? this.#free : 0;
+      if (!late?.length && free === 0) return undefined;
+      runs = runs.concat(late!);
+      if (free > 0) take = this.#reserve(free, take);
+      return { moves: movesOf(runs), take };
+    };
     let exchanged: Exchanged | undefined;
     try {
-      exchanged = await this.#writer.write(
-        runs.map(({ move }) => move!),
-        take,
-      );
+      exchanged = await this.#writer.write(movesOf(runs), take, topUp);
       clock.sync(exchanged.now, clockAt);
       this.#succeed();
     } catch (error) {
       this.#fail(error);
     }
     this.#batches.end(sentAt);
-    this.slots.reserved -= limit;
+    this.slots.reserved -= take?.limit ?? 0;
     this.#ticker.ask();
     for (const run of runs) this.#pending.settle(run);
     this.#isDrained = runs.length === 0 && exchanged?.stoppedBy === 'empty' && exchanged.jobs.length === 0;
     if (exchanged && take) this.#receive(exchanged, take, sentAt);
+  }
+
+  /** A take for so many slots more than an earlier one. */
+  #reserve(slots: number, earlier?: Take): Take {
+    const { open: queues, onlyIf } = this.#control;
+    const limit = slots + (earlier?.limit ?? 0);
+    this.slots.reserved += slots;
+    return { worker: this.id, queues, limit, lease: this.group.retryAfter, onlyIf };
   }
 
   #receive(exchanged: Exchanged, { limit }: Take, sentAt: number): void {

@@ -28,7 +28,7 @@ export interface Options {
   /** How many keys the jobs of `fair` are spread over. */
   keys?: number;
   queues?: number;
-  /** Worker processes, or workers in the one process of `rate-limit`. */
+  /** Worker processes, or workers in the one process of `rate-limit` and `distant-fleet`. */
   workers?: number;
   /** How long a handler waits, on average, in milliseconds. */
   handlerMs?: number;

@@ -1,4 +1,11 @@
-import { measurement, type Measurement, type Row, type StoreKind, type Target } from '../harness/model.ts';
+import {
+  measurement,
+  type Measurement,
+  type Options,
+  type Row,
+  type StoreKind,
+  type Target,
+} from '../harness/model.ts';
 import { MILLISECONDS } from './peers.ts';
 
 const CPU = { unit: 'µs', lowerIsBetter: true };
@@ -11,10 +18,11 @@ function race(name: string, subject: Measurement, peers: string[], rest: Partial
 
 /** Work as production has it: many workers, few jobs, handlers that wait, and a network. */
 export function production(store: StoreKind): Row[] {
-  if (store === 'sqlite' || store === 'mysql') return fleet(store, 16, []);
+  if (store === 'sqlite') return fleet(store, 16, []);
+  if (store === 'mysql') return [...fleet(store, 16, []), ...sharedLock(store)];
   const peer = store === 'redis' ? 'bullmq' : 'graphile-worker';
   const rows = [...fleet(store, 16, [peer], HALF), ...fleet(store, 1, [peer])];
-  if (store === 'postgres') return [...rows, ...network(store), ...contention()];
+  if (store === 'postgres') return [...rows, ...network(store), ...sharedLock(store), ...contention()];
   const subject = measurement(store, 'fleet', { workers: 16 });
   const lighter = (name: string, rest: Partial<Row>): Row =>
     race(`idle fleet of 16, ${name}, lighter peer`, subject, ['bee-queue'], rest);
@@ -24,6 +32,7 @@ export function production(store: StoreKind): Row[] {
     lighter("server's CPU a job", { figure: 'serverCpu', ...CPU }),
     lighter('push to start', { figure: 'median', ...MILLISECONDS }),
     ...network(store),
+    ...sharedLock(store),
   ];
 }
 
@@ -60,6 +69,27 @@ function network(store: 'redis' | 'postgres'): Row[] {
     ...busy(50, 200, isRedis ? EQUAL : { value: 94 }),
     pushes('median', 'median'),
     pushes('99th percentile', 'slow'),
+  ];
+}
+
+/** Workers take turns to start limited jobs, and across a network each turn lasts some round trips. */
+function sharedLock(store: StoreKind): Row[] {
+  const row = (name: string, options: Options): Row => {
+    const fleetOf = (workers: number, jobs: number): Measurement =>
+      measurement(store, 'distant-fleet', { ...options, handlerMs: 10, concurrency: 10, workers, jobs });
+    return {
+      name: `2 ms away, 8 workers, ${name}`,
+      subject: fleetOf(8, 3000),
+      against: [fleetOf(1, 1000)],
+      baseline: 'one worker',
+      target: EQUAL,
+    };
+  };
+  return [
+    row('plain jobs', {}),
+    row('one concurrency limit', { feature: 'one-limit' }),
+    row('1,000 concurrency keys', { feature: 'keyed' }),
+    row('fair, 10 keys', { feature: 'fair', keys: 10 }),
   ];
 }
 

@@ -120,7 +120,7 @@ export class Transactions {
     place: InDatabase,
     jobs: readonly NewJob[],
   ): MaybePromise<ReadonlyMap<string, string>> {
-    return andThen(runIn(transaction, addInDatabase(this.#tablesAt(place), jobs)), (duplicates) => {
+    return andThen(addInDatabase(transaction, this.#tablesAt(place), jobs), (duplicates) => {
       this.#wakeUps[place.name].expect(place.sql, jobs);
       return duplicates;
     });

@@ -40,7 +40,7 @@ describe.each(drivers)('$name', (library) => {
       database.exec(`INSERT INTO ${address.prefix}_inbox (job, data) VALUES ('${job}', '"${data}"')`);
     const commit = (...calls: ((within: any) => unknown)[]) =>
       session.transaction((tx) => inOrder(...calls.map((call) => () => call(queue.within(tx)))));
-    return { queue, insert, commit, worker: () => noteQueue({ ...address, jobs }) };
+    return { queue, insert, commit, address, worker: () => noteQueue({ ...address, jobs }) };
   }
 
   // SQLite has one writer at a time.
@@ -59,6 +59,19 @@ describe.each(drivers)('$name', (library) => {
         expect(await states(queue)).toEqual(['a new pending', 'a old cancelled']);
       },
     );
+
+    test('leaves its key to a transaction that had begun to read before the commit', async () => {
+      const { queue, insert, commit, worker, address } = await setUp('store');
+      await insert('unique', 'a old');
+      const other = await library.open(address.store as string);
+      onTestFinished(async () => void (await other.close()));
+      await other.transaction(async (tx) => {
+        await queue.within(tx).push(note, 'first');
+        await commit(cancel, () => stored(worker()));
+        await push(queue.within(tx));
+      });
+      expect(await states(queue)).toEqual(['a new pending', 'a old cancelled', 'first pending']);
+    });
 
     test('keeps its key if the cancel is for others', async () => {
       const { queue, insert, commit, worker } = await setUp('store');

@@ -8,11 +8,16 @@ import { clockAt } from '../../lifecycle/move.js';
 import type { Store } from '../../store/contract.js';
 import { hasEnded, type JobHeader, type NewJob } from '../../store/jobs.js';
 import type { SqlChange, SqlExchanged, SqlProgram } from '../../store/sql-access.js';
-import { chunks } from '../../support/async.js';
+import { andThen, chunks, type MaybePromise } from '../../support/async.js';
+import { runIn } from '../statements.js';
+import type { Transaction } from '../transaction.js';
 import { cancelJobsFor, isTargeted, type CancelTarget } from './cancel-job.js';
-import { FROM_INBOX, inboxCancelsFor, inboxCancelsWithin, STORE_INBOX, takesJob } from './unread-rows.js';
+import { FROM_INBOX, inboxCancelsFor, inboxCancelsIn, inboxCancelsWithin } from './unread-rows.js';
+import { STORE_INBOX, takesJob, type InboxCancel } from './unread-rows.js';
 
 const AT_ONCE = 500;
+
+type Duplicates = SqlExchanged['duplicates'];
 
 /** The store's tables, as a transaction reaches them. */
 export interface Tables {
@@ -51,16 +56,32 @@ export function* cancelInDatabase(
  * A row of the inbox that was read during its cancel's transaction is a job that holds its key for now.
  * A push that meets one cancels it, and is made again. Gives the holder's id for each duplicate.
  */
-export function* addInDatabase(
+export function addInDatabase(
+  transaction: Transaction,
   tables: Tables,
   jobs: readonly NewJob[],
-): SqlProgram<ReadonlyMap<string, string>> {
+): MaybePromise<Duplicates> {
+  const { store, schema } = tables;
+  return andThen(runIn(transaction, store.sql!.exchange({ add: jobs }, schema)), ({ duplicates }) => {
+    const doubtful = jobs.filter(({ id }) => duplicates.get(id)?.endsWith(FROM_INBOX));
+    if (doubtful.length === 0) return duplicates;
+    // At REPEATABLE READ, MySQL's default, a transaction misses the cancels that came after its first read.
+    const seenOutside = transaction.dialect === 'sqlite' ? [] : inboxCancelsIn(store);
+    return andThen(seenOutside, (cancels) =>
+      runIn(transaction, addPastCancels(tables, doubtful, duplicates, cancels)),
+    );
+  });
+}
+
+function* addPastCancels(
+  tables: Tables,
+  doubtful: readonly NewJob[],
+  duplicates: Duplicates,
+  seenOutside: readonly InboxCancel[],
+): SqlProgram<Duplicates> {
   const { store, schema } = tables;
   const sql = store.sql!;
-  const { duplicates } = yield* sql.exchange({ add: jobs }, schema);
-  const doubtful = jobs.filter(({ id }) => duplicates.get(id)?.endsWith(FROM_INBOX));
-  if (doubtful.length === 0) return duplicates;
-  const cancels = yield* inboxCancelsWithin(sql, schema);
+  const cancels = [...seenOutside, ...(yield* inboxCancelsWithin(sql, schema))];
   if (cancels.length > 0) {
     const holders = [...new Set(doubtful.map(({ id }) => duplicates.get(id)!))];
     yield* cancelAmong(tables, holders, (job, now) =>

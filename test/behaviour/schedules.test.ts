@@ -165,6 +165,38 @@ describe.each(storeKinds)('schedules on %s', (kind) => {
     expect(await drain()).toEqual({ ran: 1 });
   });
 
+  test('show an outcome although each job ends after the next has been pushed', async () => {
+    const { job } = noting();
+    const { queue, drain, residue } = await openQueue(kind, { jobs: [job] });
+    const { schedules } = queue;
+    const outcome = async () => (await schedules.get('a'))!.lastOutcome;
+    const pushSlowJob = async (data: string) => {
+      await schedules.set('a', schedule(job, data, yearly));
+      const id = await schedules.runNow('a');
+      await queue.reschedule(id, '1h');
+      return id;
+    };
+    const end = async (id: string) => (await queue.reschedule(id, 0), drain());
+    const [first, second, third] = [
+      await pushSlowJob('bad'),
+      await pushSlowJob('bad'),
+      await pushSlowJob('good'),
+    ];
+    expect(await outcome()).toBe(null);
+    await end(first);
+    expect(await outcome()).toBe('failed');
+    const fourth = await pushSlowJob('good');
+    expect(await schedules.get('a')).toMatchObject({ lastJobId: fourth, lastOutcome: 'failed' });
+    await end(third);
+    await end(second);
+    expect(await outcome()).toBe('completed');
+
+    await schedules.remove('a');
+    await end(fourth);
+    await queue.forget('all');
+    expect(await residue()).toEqual([]);
+  });
+
   test('that fall due together and share a unique key push one job', async () => {
     const { job, runs } = noting({ unique: { until: 'finished', key: () => 'all' } });
     const { queue, drain, store } = await openQueue(kind, { jobs: [job] });

@@ -9,7 +9,7 @@ import { runPlan } from '../../lifecycle/plans.js';
 import { NEVER } from '../../store/jobs.js';
 import { chunks } from '../../support/async.js';
 import { define, scheduleStore } from './changes.js';
-import { lastRunRecord, parseLastRun, type LastRun } from './last-run.js';
+import { lastEndRecord, lastRunRecord, parseLastEnd, parseLastRun, type LastRun } from './last-run.js';
 import { configRows, definitionOf, listRows, readEntries, rowIdOf, sourceOf, stateOf } from './rows.js';
 import type { Definition, StoredEntry } from './rows.js';
 
@@ -68,14 +68,17 @@ export async function describeSchedules(
   const described: ScheduleInfo[] = [];
   for (const some of chunks(rowIds, READ_AT_ONCE)) {
     const { entries, now } = await runPlan(store, readEntries(some));
-    const { records } = await store.read({ records: some.map(lastRunRecord) });
+    const { records } = await store.read({
+      records: [...some.map(lastRunRecord), ...some.map(lastEndRecord)],
+    });
     for (const [index, rowId] of some.entries()) {
       const [entry, own] = [entries[index]!, ownEntries.get(rowId)];
       if (!own && (!entry || entry.state.absentSince !== undefined)) continue;
       const definition = entry ? definitionOf(entry.timer) : await define(backend, configId(own!), own!);
-      described.push(
-        infoOf({ ...definition, job: redact(definition.job) }, entry, parseLastRun(records[index]!), now),
-      );
+      described.push({
+        ...infoOf({ ...definition, job: redact(definition.job) }, entry, parseLastRun(records[index]!), now),
+        lastOutcome: parseLastEnd(records[some.length + index]!)?.outcome ?? null,
+      });
     }
   }
   return described;
@@ -86,7 +89,7 @@ function infoOf(
   entry: StoredEntry | null,
   last: LastRun | undefined,
   now: number,
-): ScheduleInfo {
+): Omit<ScheduleInfo, 'lastOutcome'> {
   const isPaused = entry?.state.isPaused ?? false;
   const hasTimer = entry && (isPaused || entry.state.absentSince === undefined);
   const nextAt = hasTimer ? entry.timer.at : ticksOf(timing)(now);
@@ -104,6 +107,5 @@ function infoOf(
     nextAt: nextAt < NEVER ? new Date(nextAt) : null,
     lastAt: last ? new Date(last.at) : null,
     lastJobId: last?.job ?? null,
-    lastOutcome: last?.outcome ?? null,
   };
 }

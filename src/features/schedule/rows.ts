@@ -1,6 +1,6 @@
 // An entry is stored as two rows in internal queues, which no worker's loop takes from.
 //
-// - Its entry row never falls due, so it keeps its place in a list. It owns the record of the last run.
+// - Its entry row never falls due, so it keeps its place in a list. It owns the records of the last run.
 // - Its timer holds the definition, and is delayed until the next tick, so only due entries cost anything.
 //   A tick's job is added in the write that moves the timer on, under the timer's token.
 import { isConfigId } from '../../job/schedule/entry.js';

@@ -25,8 +25,38 @@ describe.each(storeKinds)('steering on %s', (kind) => {
     const onProgress = () => due.push(queue.count({ state: 'pending' }));
     expect(await queue[verb]({ queue: 'default' }, { onProgress })).toBe(4);
     expect(new Set(await Promise.all(due))).toEqual(new Set([0]));
-    expect(await queue.jobs({ job: middle })).toMatchObject([{ state: 'cancelled' }]);
+    expect(await queue.jobs({ job: middle })).toMatchObject(verb === 'purge' ? [] : [{ state: 'cancelled' }]);
   });
+
+  test.each(['nothing', 'a cancel', 'a purge that was cut short'])(
+    'purge deletes the descendants that it stops, and leaves one that has failed, after %s',
+    async (before) => {
+      const child = defineJob({
+        name: 'child',
+        data,
+        handle: (n, { snooze }) => (n === 0 ? Promise.reject(new PermanentError('no')) : snooze('1h')),
+      });
+      const middle = defineJob({ name: 'middle', handle: (_, { step }) => step.all('all', child, range(3)) });
+      const top = defineJob({ name: 'top', handle: (_, { step }) => step.call('middle', middle) });
+      const { queue, another, store, drain, residue } = await openQueue(kind, { jobs: [child, middle, top] });
+      const id = await queue.push(top);
+      await drain();
+      if (before === 'a cancel') await queue.cancel(id);
+      if (before.includes('cut short')) {
+        const read = store.read.bind(store);
+        const cut = vi.spyOn(store, 'read').mockImplementation(async (request) => {
+          if ((await read({ headers: [id] })).headers[0]!.state === 'cancelled') throw new Error('Cut.');
+          return read(request);
+        });
+        await expect(another({ store }).purge(id)).rejects.toThrow('Cut.');
+        cut.mockRestore();
+      }
+      expect(await queue.purge(id)).toBe(1);
+      expect(await queue.jobs()).toMatchObject([{ job: 'child', state: 'failed' }]);
+      await queue.forget('all');
+      expect(await residue()).toEqual([]);
+    },
+  );
 
   test.each([
     { rateLimit: { max: 1, per: '1h' } },

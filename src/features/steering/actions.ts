@@ -31,21 +31,41 @@ export async function cancelJobs(
   return moves.length + (await finishCancelling(store, jobs, moves, isMeant));
 }
 
-/** Deletes jobs in any state. One that has a handler or children to stop is cancelled first. */
-export async function purgeJobs(
-  store: Store,
-  jobs: readonly JobHeader[],
-  isMeant = among(jobs),
-): Promise<number> {
-  const needsCancel = (job: JobHeader): boolean => !hasEnded(job) && mayHaveChildren(job);
-  const moves = await apply(store, jobs, isMeant, (job) => ({
-    type: needsCancel(job) ? 'cancelled' : 'purged',
-  }));
-  const cancels = moves.filter(({ event }) => event.type === 'cancelled');
-  if (cancels.length === 0) return moves.length;
-  const childrenMeant = await finishCancelling(store, [], cancels, isMeant, true);
-  await purgeCancelled(store, cancels);
-  return moves.length + childrenMeant;
+/** Deletes jobs in any state, with the descendants that a cancel of them stops. Answers with how many were meant. */
+export function purgeJobs(store: Store, jobs: readonly JobHeader[], isMeant = among(jobs)): Promise<number> {
+  const inHand = new Set<string>();
+
+  // A job that has a handler or children is cancelled first and deleted last, so that a call which was cut short
+  // finds its children again.
+  async function purge(some: readonly JobHeader[], applies: IsMeant, isCounted: IsMeant): Promise<number> {
+    const cancelledBefore: JobHeader[] = [];
+    const moves = await apply(store, some, applies, (job) => {
+      if (!isStoppedByCancel(job) || !mayHaveChildren(job)) return { type: 'purged' };
+      if (job.state === 'cancelled') cancelledBefore.push(job);
+      return { type: 'cancelled' };
+    });
+    const cancels = moves.filter(({ event }) => event.type === 'cancelled');
+    await signalHandlers(store, cancels);
+    let count = moves.filter(({ job }) => isCounted(job)).length;
+    const parents = [...cancels.map(({ job }) => job.id), ...cancelledBefore.map(({ id }) => id)];
+    if (parents.length === 0) return count;
+
+    for (const id of parents) inHand.add(id);
+    const goesToo: IsMeant = (child) => isStoppedByCancel(child) && !inHand.has(child.id);
+    for await (const children of childrenOf(store, parents))
+      count += await purge(children, goesToo, isCounted);
+    for (const id of parents) inHand.delete(id);
+
+    const stored = (await store.read({ headers: parents })).headers.filter((job) => job !== null);
+    const deletions = await apply(store, stored, isCancelled, () => ({ type: 'purged' }));
+    // A retry may have brought one back meanwhile.
+    const isDeleted = among(deletions.map(({ job }) => job));
+    const retried = stored.filter((job) => !isDeleted(job));
+    await purge(retried, among(retried), () => false);
+    return count + cancelledBefore.filter(among(stored)).filter(isCounted).length;
+  }
+
+  return purge(jobs, isMeant, isMeant);
 }
 
 /**
@@ -74,29 +94,22 @@ async function finishCancelling(
   jobs: readonly JobHeader[],
   moves: readonly Move[],
   isMeant: IsMeant,
-  purges = false,
 ): Promise<number> {
-  if (moves.some(({ job }) => job.state === 'running')) await announceCancel(store);
+  await signalHandlers(store, moves);
   // Also for a job that was cancelled before, so that repeating a call that was cut short completes it.
-  const cancelled = [...moves.map(({ job }) => job), ...jobs.filter(({ state }) => state === 'cancelled')];
+  const cancelled = [...moves.map(({ job }) => job), ...jobs.filter(isCancelled)];
   const parents = cancelled.filter(mayHaveChildren).map(({ id }) => id);
   let count = 0;
   for await (const children of childrenOf(store, parents)) {
     const cancels = await apply(store, children, among(children), () => ({ type: 'cancelled' }));
     const meant = cancels.filter(({ job }) => isMeant(job));
-    count += meant.length + (await finishCancelling(store, children, cancels, isMeant, purges));
-    if (purges) await purgeCancelled(store, meant);
+    count += meant.length + (await finishCancelling(store, children, cancels, isMeant));
   }
   return count;
 }
 
-async function purgeCancelled(store: Store, cancels: readonly Move[]): Promise<void> {
-  const { headers } = await store.read({ headers: cancels.map(({ job }) => job.id) });
-  // They are not simply forgotten, since a retry may have brought one back meanwhile.
-  await purgeJobs(
-    store,
-    headers.filter((job) => job !== null),
-  );
+async function signalHandlers(store: Store, cancels: readonly Move[]): Promise<void> {
+  if (cancels.some(({ job }) => job.state === 'running')) await announceCancel(store);
 }
 
 /**
@@ -154,6 +167,15 @@ export async function rescheduleJobs(
 
 export function isGivenUp({ state }: JobHeader): boolean {
   return state === 'failed' || state === 'cancelled';
+}
+
+function isCancelled({ state }: JobHeader): boolean {
+  return state === 'cancelled';
+}
+
+/** A cancel would stop it, or has. */
+function isStoppedByCancel(job: JobHeader): boolean {
+  return !hasEnded(job) || isCancelled(job);
 }
 
 function among(jobs: readonly JobHeader[]): IsMeant {

@@ -25,10 +25,11 @@ export async function steerQueue(
   const given: ReturnType<typeof readOptionsWithId> = (
     isForFailed && !isFilter ? readOptionsWithId : readOptions
   )(options, `${verb}: options`);
+  const narrowed = 'queue' in (options as object) && { queue: given.queue };
   const target: string | Filter = isFilter
     ? readStrictFilter(idOrFilter, `${verb}:`)
-    : isForFailed && idOrFilter === 'all'
-      ? { state: 'failed', queue: given.queue }
+    : idOrFilter === 'all'
+      ? readStrictFilter({ state: 'failed', ...narrowed }, `${verb}: options:`)
       : jobId(idOrFilter, `${verb}: the id`);
   const store = isForFailed ? backend.store : backend.storeFor(verb, 'records');
   if (typeof target === 'string' && !couldBeId(target)) return { done: 0, duplicates: 0 };

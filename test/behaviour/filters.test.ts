@@ -260,6 +260,8 @@ test('a filter that could touch more than was meant is refused, and so are bad t
     await expect(call.call(queue, { tag: '' })).rejects.toThrow('Give a tag');
     await expect(call.call(queue, undefined)).rejects.toThrow('the id is missing');
   }
+  for (const call of [queue.retry, queue.forget])
+    await expect(call.call(queue, 'all', { queue: undefined })).rejects.toThrow('queue is missing');
   await expect(queue.retry({ state: 'pending' })).rejects.toThrow('applies to: failed, cancelled');
   await expect(queue.reschedule(id, 5000 as never)).rejects.toThrow('needs its unit');
   expect(await queue.find(id)).toMatchObject({ state: 'pending' });

@@ -99,3 +99,27 @@ test.each(sharedStoreKinds)('an ordered job whose worker was killed stays first 
   await expect.poll(() => started.length).toBe(3);
   expect(started).toEqual(range(3));
 });
+
+test.each(sharedStoreKinds)('a named limit keeps its order ahead of a new push on %s', async (kind) => {
+  const { address, settings } = await storeOfRelease(kind);
+  const started: number[] = [];
+  const define = ({ defineJob, unchecked }: typeof today) =>
+    defineJob({
+      name: 'named',
+      data: unchecked<number>(),
+      concurrency: { max: 1, ordered: true, name: 'shared' },
+      handle: (n) => void started.push(n),
+    });
+  const before = define(release.drayq);
+  const old = release.drayq.createQueue({ ...settings, jobs: [before] });
+  await old.push(before, 0);
+  await old.work({ queues: ['idle'], stopWhenEmpty: true });
+  await old.close();
+
+  await migrate(openTestStore(address));
+  const after = define(today);
+  const queue = queueWith({ ...settings, jobs: [after] });
+  await queue.push(after, 1);
+  await queue.work({ stopWhenEmpty: true });
+  expect(started).toEqual([0, 1]);
+});

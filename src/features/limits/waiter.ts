@@ -26,7 +26,8 @@ export function waiterFor(job: JobHeader, spec: JobSpec | undefined, meta = read
     isBatched,
     batch,
     isDefined: spec !== undefined,
-    rules: spec ? currentRules(rules, spec) : rules,
+    // The rule that stands in for those of format 1 does not say which of the limits it is.
+    rules: spec && meta.limits ? currentRules(rules, spec) : rules,
   };
 }
 

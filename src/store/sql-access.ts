@@ -92,6 +92,9 @@ export interface SqlAccess {
    */
   identity(): string | null | Promise<string>;
 
+  /** As in `SqlExchanged`, but on the store's own connection, which no transaction's snapshot hides a row from. */
+  lastUnread(queue: string): Promise<number | undefined>;
+
   /** Wakes the queues' workers. For after the commit. */
   announce(queues: Iterable<string>): void;
 }

@@ -102,14 +102,19 @@ export class Transactions {
         this.#hold(transaction, cancelJobsFor({ ids }, queue), 'cancel'),
       );
     }
-    if (place.name === 'store') {
-      // By default, MySQL hides from a search what others have committed since the transaction's first read.
-      const seenOutside = transaction.dialect === 'mysql' ? idsIn(store, target) : [];
-      return andThen(seenOutside, (ids) =>
-        runIn(transaction, cancelInDatabase(this.#tablesAt(place), target, ids)),
+    // By default, MySQL hides from a search what others have committed since the transaction's first read.
+    const looksOutside = transaction.dialect === 'mysql' && 'filter' in target;
+    // The inbox comes first, so that a row which is read meanwhile is found as a job.
+    const lastUnread = looksOutside ? place.sql.lastUnread(OUTBOX_QUEUE) : undefined;
+    if (place.name === 'store')
+      return andThen(lastUnread, (last) =>
+        andThen(looksOutside ? idsIn(store, target) : [], (ids) =>
+          runIn(transaction, cancelInDatabase(this.#tablesAt(place), target, ids, last)),
+        ),
       );
-    }
-    const ofInbox = runIn(transaction, inboxCancelsFor(place.sql, place.schema, target, OUTBOX_QUEUE));
+    const ofInbox = andThen(lastUnread, (last) =>
+      runIn(transaction, inboxCancelsFor(place.sql, place.schema, target, OUTBOX_QUEUE, last)),
+    );
     return andThen(ofInbox, (rows) =>
       andThen(this.#add(transaction, place, [...rows, ...cancelJobsFor(target, OUTBOX_QUEUE)]), () => {}),
     );

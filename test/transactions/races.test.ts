@@ -73,6 +73,22 @@ describe.each(drivers)('$name', (library) => {
       expect(await states(queue)).toEqual(['a new pending', 'a old cancelled', 'first pending']);
     });
 
+    test.each(['store', 'outbox'] as const)(
+      'is cancelled although it came to the %s after the transaction had begun to read',
+      async (place) => {
+        const { queue, insert, commit, worker } = await setUp(place);
+        const read = () => stored(place === 'store' ? worker() : queue);
+        await commit(
+          (tx) => tx.push(note, 'first'),
+          () => insert('unique', 'a old'),
+          cancel,
+          read,
+          push,
+        );
+        expect(await states(queue)).toEqual(['a new pending', 'a old cancelled', 'first pending']);
+      },
+    );
+
     test('keeps its key if the cancel is for others', async () => {
       const { queue, insert, commit, worker } = await setUp('store');
       await insert('unique', 'b old');

@@ -65,6 +65,7 @@ function encryptedSql(sql: SqlAccess, codec: Codec): Whole<SqlAccess> {
       return sql.sqlite;
     },
     findTables: sql.findTables.bind(sql),
+    lastUnread: sql.lastUnread.bind(sql),
     identity: sql.identity.bind(sql),
     announce: sql.announce.bind(sql),
 

@@ -14,7 +14,7 @@ import type { Dialect } from './dialect.js';
 import type { Engine, Lock, Mode } from './engine.js';
 import { exchange, isOnlyFinishing } from './exchange.js';
 import { migrate, migrationSql, readFormat } from './format.js';
-import { hasInboxRows, takeInbox } from './inbox.js';
+import { hasInboxRows, lastUnread, takeInbox } from './inbox.js';
 import { counts, endOfSlice, list, queues } from './inspect.js';
 import { read } from './read.js';
 import { renew } from './renew.js';
@@ -79,6 +79,7 @@ export class SqlStore implements Store {
       sqlite: this.#database.sqlite,
       findTables: () => native(this.#dialect, readFormat(this.#dialect)),
       exchange: (request, schema) => native(this.#dialect, this.#exchangeWithin(request, schema)),
+      lastUnread: (queue) => this.#run('read', (dialect) => lastUnread(dialect, queue)),
       identity: () => this.#engine.identity(),
       announce: (queues) => {
         this.#cursors.clear();

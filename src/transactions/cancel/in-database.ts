@@ -31,13 +31,14 @@ export function* cancelInDatabase(
   tables: Tables,
   target: CancelTarget,
   seenOutside: readonly string[],
+  lastUnreadOutside: number | undefined,
 ): SqlProgram<void> {
   const { store, schema, outboxQueue } = tables;
   const sql = store.sql!;
   const isMeant = (job: JobHeader, now: number): boolean => isTargeted(target, job, now);
   if ('ids' in target) return yield* cancelAmong(tables, target.ids, isMeant);
   // Before the search, which finds the rows that have been read by then.
-  const add = yield* inboxCancelsFor(sql, schema, target, outboxQueue);
+  const add = yield* inboxCancelsFor(sql, schema, target, outboxQueue, lastUnreadOutside);
   if (add.length > 0) yield* sql.exchange({ add }, schema);
   for (const ids of chunks(seenOutside, AT_ONCE)) yield* cancelAmong(tables, ids, isMeant);
   const { filter } = target;

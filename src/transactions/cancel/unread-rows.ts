@@ -33,16 +33,18 @@ export interface NotedRow extends InboxRow {
   cancels?: Record<string, Filter>;
 }
 
-/** The row to add to `queue`, if the cancel needs one. */
+/** The row to add to `queue`, if the cancel needs one. The transaction may not see the row `lastOutside`. */
 export function* inboxCancelsFor(
   sql: SqlAccess,
   schema: string | undefined,
   target: CancelTarget,
   queue: string,
+  lastOutside: number | undefined,
 ): SqlProgram<NewJob[]> {
   if ('ids' in target) return [];
-  const { lastUnread: upTo } = yield* sql.exchange({ findsUnreadIn: queue }, schema);
-  if (upTo === undefined) return [];
+  const { lastUnread = lastOutside } = yield* sql.exchange({ findsUnreadIn: queue }, schema);
+  if (lastUnread === undefined) return [];
+  const upTo = Math.max(lastUnread, lastOutside ?? lastUnread);
   const meta = JSON.stringify({ filter: target.filter, upTo } satisfies InboxCancel);
   return [{ ...PLAIN_JOB, id: newId(), queue, name: INBOX_CANCEL, data: '', meta }];
 }

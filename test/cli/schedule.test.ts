@@ -20,7 +20,7 @@ test('schedule lists, runs, pauses, resumes and removes entries', async () => {
   await drayq(folder, ['work', '--stop-when-empty']);
   expect((await schedule('pause', 'report:acme')).stdout).toBe('Paused report:acme.\n');
   expect((await schedule()).stdout).toMatch(
-    /\nconfig:sign-up:.*-02-29T00:00.* ago, completed\nreport:acme +report +default +0 8 29 2 \* \(UTC\) +paused +none\n$/,
+    /\nconfig:sign-up:.*-02-29T00:00.* ago +completed\nreport:acme +report +default +0 8 29 2 \* \(UTC\) +paused +none +none\n$/,
   );
 
   await schedule('resume', 'report:acme');

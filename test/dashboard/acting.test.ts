@@ -94,7 +94,8 @@ inChromium(() => {
       await sees(`${result} report`);
       expect(await queue.schedules.list()).toMatchObject([{ isPaused }]);
     }
-    await page.getByRole('link', { name: 'failed' }).click();
+    await page.locator('[data-label="Last outcome"]', { hasText: 'failed' }).waitFor();
+    await page.locator('[data-label="Last run"] a').click();
     await sees('Error: No paper');
     expect(problems).toEqual([]);
     await expect(clientOf(queue).act('schedule/pause', { id: 'gone' })).rejects.toThrow('no schedule');

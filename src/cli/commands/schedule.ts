@@ -51,14 +51,15 @@ export function addSchedule(program: Command): void {
         if (json) return printJson(entries);
         if (entries.length === 0) return print(after ? 'There are no more.' : 'Nothing is scheduled.');
         printTable(
-          ['ID', 'JOB', 'QUEUE', 'WHEN', 'NEXT RUN', 'LAST RUN'],
+          ['ID', 'JOB', 'QUEUE', 'WHEN', 'NEXT RUN', 'LAST RUN', 'LAST OUTCOME'],
           entries.map((entry) => [
             entry.id,
             entry.job,
             entry.queue,
             entry.timing,
             nextRun(entry),
-            lastRun(entry),
+            entry.lastAt ? relativeTime(entry.lastAt) : 'none',
+            entry.lastOutcome ?? 'none',
           ]),
         );
         if (entries.length === Number(limit)) print('', 'There may be more. Give the last id to --after.');
@@ -94,8 +95,4 @@ export function addSchedule(program: Command): void {
 function nextRun({ isPaused, nextAt }: ScheduleInfo): string {
   if (isPaused) return 'paused';
   return nextAt ? `${nextAt.toISOString()} (${relativeTime(nextAt)})` : 'never';
-}
-
-function lastRun({ lastAt, lastOutcome }: ScheduleInfo): string {
-  return lastAt ? `${relativeTime(lastAt)}, ${lastOutcome ?? 'not ended'}` : 'none';
 }

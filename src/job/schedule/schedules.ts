@@ -24,7 +24,7 @@ export interface ScheduleInfo {
   /** When the last job that it pushed was due. */
   lastAt: Date | null;
   lastJobId: string | null;
-  /** How that job ended. Null until it has. */
+  /** How its newest job that has ended did, which may be an earlier one. */
   lastOutcome: ScheduleOutcome | null;
 }
 

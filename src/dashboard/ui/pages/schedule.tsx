@@ -50,6 +50,7 @@ function Entries({ entries }: { entries: Sent<ScheduleRow>[] }): VNode {
           <th>When</th>
           <th>Queue</th>
           <th>Last run</th>
+          <th>Last outcome</th>
           <th class="number">Next</th>
           <th aria-label="Actions" />
         </tr>
@@ -74,10 +75,11 @@ function Entries({ entries }: { entries: Sent<ScheduleRow>[] }): VNode {
                 'none'
               ) : (
                 <a href={link('job', { id: lastJobId })}>
-                  <Time at={lastAt} /> <Badge label={lastOutcome ?? 'not ended'} />
+                  <Time at={lastAt} />
                 </a>
               )}
             </td>
+            <td data-label="Last outcome">{lastOutcome ? <Badge label={lastOutcome} /> : 'none'}</td>
             <td class="number" data-label="Next">
               <NextRun {...entry} />
             </td>

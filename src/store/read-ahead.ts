@@ -67,8 +67,9 @@ class Needs {
 
   expectedWith(first: ReadonlyMap<string, Part>): Part[] {
     const expected = new Map(first);
+    // To read a front promotes jobs, so only the plan itself may ask for one.
     for (const part of this.#parts.values())
-      if (this.#areSteady || first.has(part.name)) keepLonger(expected, part);
+      if (first.has(part.name) || (this.#areSteady && part.kind !== 'fronts')) keepLonger(expected, part);
     return [...expected.values()];
   }
 

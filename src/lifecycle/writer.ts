@@ -8,6 +8,7 @@ import type { JobEvent } from './events.js';
 import { moveFor } from './machine.js';
 import { clockAt, type Move } from './move.js';
 import { restartIf, runPlan, stepAside } from './plans.js';
+import { ReadAhead } from './read-ahead.js';
 
 /** How long `apply` waits for a job that a transaction has locked. */
 const LONGEST_WAIT = 30_000;
@@ -25,6 +26,7 @@ export class Writer {
   locking = 0;
   readonly #store: Store;
   readonly #features: readonly Feature[];
+  readonly #readAhead = new ReadAhead();
 
   /** Each feature sees what those before it have added. */
   constructor(store: Store, features: readonly Feature[]) {
@@ -143,8 +145,9 @@ export class Writer {
 
   async #run(locks: readonly string[], plan: () => Plan<Exchange>): Promise<Exchanged> {
     if (locks.length === 0) return this.#store.exchange(await runPlan(this.#store, plan()));
+    const ahead = this.#store.isEmbedded ? plan : () => this.#readAhead.follow(locks, plan());
     this.locking++;
-    return this.#store.locked!(locks, plan).finally(() => this.locking--);
+    return this.#store.locked!(locks, ahead).finally(() => this.locking--);
   }
 
   /**

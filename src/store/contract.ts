@@ -217,6 +217,9 @@ export interface Store {
   /** Calls are applied in the order made, and it pays to send a second while the first is under way. */
   readonly isPipelined?: boolean;
 
+  /** Calls do not leave the process, so it does not pay to ask for more in one in order to spare another. */
+  readonly isEmbedded?: boolean;
+
   /** On a SQL database: what it takes to add and change jobs inside an application's own transaction. */
   readonly sql?: SqlAccess;
 

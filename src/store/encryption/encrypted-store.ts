@@ -20,6 +20,7 @@ export function encrypted(store: Store, keyring: Keyring): Store {
     description: store.description,
     capabilities: store.capabilities,
     isPipelined: store.isPipelined,
+    isEmbedded: store.isEmbedded,
     sql: store.sql && encryptedSql(store.sql, codec),
 
     add: async (jobs) => store.add(jobs.map(codec.sealJob)),

@@ -5,7 +5,6 @@ import type { Exchange, Exchanged, Listing, Plan, Read, Renewal, Snapshot } from
 import type { Search, Searched, Store, StoredCounts, StoreSettings } from '../contract.js';
 import type { JobRef, ListedJob, NewJob, StoredState } from '../jobs.js';
 import { checkPrefix } from '../prefix.js';
-import { ReadAhead } from '../read-ahead.js';
 import { Watcher, Watchers } from '../watcher.js';
 import { clientsFromUrl, clientsLike, type Client, type ClientSource } from './clients.js';
 import { Connection } from './connection.js';
@@ -59,7 +58,6 @@ class RedisStore implements Store {
     connect: () => this.#connect(),
     newToken: () => this.#newToken(),
   });
-  readonly #readAhead = new ReadAhead();
   readonly #pushes: Pushes;
   #tokens = 0;
   #keyBase: string;
@@ -88,7 +86,7 @@ class RedisStore implements Store {
   }
 
   locked(locks: readonly string[], plan: () => Plan<Exchange>): Promise<Exchanged> {
-    return this.#locks.run(locks, () => this.#readAhead.follow(locks, plan()));
+    return this.#locks.run(locks, plan);
   }
 
   async renew({ worker, lease, jobs }: Renewal): Promise<JobRef[]> {

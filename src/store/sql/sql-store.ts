@@ -5,7 +5,6 @@ import type { Exchange, Exchanged, Listing, Plan, Read, Renewal } from '../contr
 import type { Search, Searched, Snapshot, Store, StoredCounts, StoreSettings } from '../contract.js';
 import type { JobRef, ListedJob, NewJob } from '../jobs.js';
 import { checkPrefix } from '../prefix.js';
-import { ReadAhead } from '../read-ahead.js';
 import type { SqlAccess, SqlExchange, SqlExchanged } from '../sql-access.js';
 import { Watcher, Watchers } from '../watcher.js';
 import { add, addAtOnce, mayAddAtOnce } from './add.js';
@@ -45,9 +44,9 @@ type Conclusion = () => Exchanged;
 export class SqlStore implements Store {
   readonly description: string;
   readonly capabilities = ALL_CAPABILITIES;
+  readonly isEmbedded: boolean;
   readonly #database: SqlDatabase;
   readonly #cursors = new Cursors();
-  readonly #readAhead = new ReadAhead();
   readonly #watchers = new Watchers();
   readonly #bySchema = new Map<string, Dialect>();
   #prefix = 'drayq';
@@ -58,6 +57,7 @@ export class SqlStore implements Store {
     this.description = database.description;
     this.#database = database;
     this.#dialect = this.#dialectFor({ prefix: this.#prefix });
+    this.isEmbedded = this.#dialect.name === 'sqlite';
   }
 
   configure(settings: StoreSettings): void {
@@ -108,9 +108,8 @@ export class SqlStore implements Store {
     return (await this.#run(mode, () => this.#exchange(request)))();
   }
 
-  async locked(locks: readonly string[], given: () => Plan<Exchange>): Promise<Exchanged> {
+  async locked(locks: readonly string[], plan: () => Plan<Exchange>): Promise<Exchanged> {
     const lock = this.#dialect.locks?.named([...new Set(locks)].sort());
-    const plan = lock ? () => this.#readAhead.follow(locks, given()) : given;
     try {
       // SQLite has to know whether to sync before a transaction starts, so there a durable plan is run twice.
       const conclude =

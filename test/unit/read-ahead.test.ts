@@ -1,10 +1,10 @@
 import { describe, expect, test } from 'vitest';
+import { ReadAhead } from '../../src/lifecycle/read-ahead.ts';
 import type { Read } from '../../src/store/contract.ts';
 import { PLAIN_JOB } from '../../src/store/jobs.ts';
 import { MemoryStore } from '../../src/store/memory/memory-store.ts';
-import { ReadAhead } from '../../src/store/read-ahead.ts';
 import { range } from '../support/queues.ts';
-import { seededDice } from './model/dice.ts';
+import { seededDice } from '../store/model/dice.ts';
 
 const front = (limit: number) => ({ fronts: [{ name: 'q', limit }] });
 const lane = (index: number, limit = 2) => ({ lanes: [{ name: `lane-${index}`, limit }] });

@@ -1,13 +1,11 @@
 // Other workers wait while a plan's reads cross the network, and the plans under one lock mostly read the same
 // things. So a plan's first read also asks for what those before it went on to need.
-import { emptySnapshot } from './contract.js';
-import type { Exchange, Front, Head, Plan, Read, Snapshot } from './contract.js';
-import type { RecordRef } from './records.js';
+import { emptySnapshot } from '../store/contract.js';
+import type { Exchange, Front, Head, Plan, Read, Snapshot } from '../store/contract.js';
+import type { RecordRef } from '../store/records.js';
 
 /** How many more jobs and records a plan may ask for than the one before it needed. */
 const MOST_IN_VAIN = 64;
-/** A plan that reads more often than this may be waiting for a change. */
-const MOST_READS = 6;
 const PLANS_REMEMBERED = 100;
 const LOCKS_REMEMBERED = 16;
 
@@ -22,7 +20,7 @@ interface Part {
   length: number;
 }
 
-/** For the `locked` of a store whose calls are round trips. A plan's answers are as of the moment that it got its locks. */
+/** Answers a plan's reads from its first one, for as long as that has all that they ask for. */
 export class ReadAhead {
   readonly #byLocks = new Map<string, Needs>();
 
@@ -31,14 +29,14 @@ export class ReadAhead {
     const needed = new Map<string, Part>();
     let answers: Answers | undefined;
     let step = plan.next();
-    for (let reads = 0; !step.done; reads++) {
+    for (let isFirst = true; !step.done; isFirst = false) {
       const parts = partsOf(step.value);
       for (const part of parts ?? []) keepLonger(needed, part);
-      if (parts && reads === 0) {
+      if (parts && isFirst) {
         const ahead = needs.expectedWith(needed);
         answers = new Answers(ahead, yield readOf(ahead));
       }
-      const answer = parts && reads < MOST_READS ? answers?.to(parts) : undefined;
+      const answer = parts && answers?.to(parts);
       // No answer may be older than the one before it.
       if (!answer) answers = undefined;
       step = plan.next(answer ?? (yield step.value));
@@ -67,9 +65,8 @@ class Needs {
 
   expectedWith(first: ReadonlyMap<string, Part>): Part[] {
     const expected = new Map(first);
-    // To read a front promotes jobs, so only the plan itself may ask for one.
     for (const part of this.#parts.values())
-      if (first.has(part.name) || (this.#areSteady && part.kind !== 'fronts')) keepLonger(expected, part);
+      if (this.#areSteady || first.has(part.name)) keepLonger(expected, part);
     return [...expected.values()];
   }
 

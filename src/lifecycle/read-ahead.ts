@@ -65,8 +65,9 @@ class Needs {
 
   expectedWith(first: ReadonlyMap<string, Part>): Part[] {
     const expected = new Map(first);
+    // However its jobs' keys vary, a worker has the same queues.
     for (const part of this.#parts.values())
-      if (this.#areSteady || first.has(part.name)) keepLonger(expected, part);
+      if (this.#areSteady || part.kind === 'fronts' || first.has(part.name)) keepLonger(expected, part);
     return [...expected.values()];
   }
 

@@ -74,6 +74,12 @@ describe('reading ahead', () => {
       expect((await run([front(5), lane(index)])).sent).toEqual([front(5), lane(index)]);
   });
 
+  test('asks for the queues even then', async () => {
+    const run = await setUp();
+    await run([front(5), lane(0)]);
+    expect((await run([lane(1), front(5)])).sent).toEqual([{ ...lane(1), ...front(5) }]);
+  });
+
   test('stops asking for a long list at once, and for a short one in time', async () => {
     const run = await setUp();
     const lanesAskedFor = async () => (await run([front(5)])).sent[0].lanes;

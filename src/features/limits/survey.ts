@@ -89,13 +89,14 @@ export class Survey {
 
   *#read(): Plan<void> {
     const { queues, frontSize, windows, checksAllPermits } = this.#scope;
-    // Where keys run one job at a time, as is usual, this first call is the only one.
-    const sole = this.#leavers.filter(hasSinglePermit);
+    // Where keys run one job at a time, as is usual, this first call is the only one. What other leavers need waits
+    // for the second, so that this one can be answered ahead for a batch that is topped up.
+    const sole = this.#leavers.filter((leaver) => hasSinglePermit(leaver) && !leaver.isOrdered);
     const freedLanes = new Set(sole.filter(leadsLane).map(({ lane }) => lane));
     const freed = [...freedLanes].map((name) => this.#head(name, 0, 'lane'));
     const fronts = queues.map((name) => ({ name, limit: frontSize }));
     const shards = checksAllPermits || sole.length > 1 ? PERMIT_RECORDS : [];
-    const start = yield* this.usage.load(this.#leavers, { fronts, lanes: freed }, { windows, shards });
+    const start = yield* this.usage.load(sole, { fronts, lanes: freed }, { windows, shards });
     if (start) this.frontsReadAt = start.now;
     this.fronts = start?.fronts.map((front) => this.#inReach(front)) ?? [];
     const known = ([] as Waiter[]).concat(

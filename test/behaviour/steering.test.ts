@@ -58,6 +58,25 @@ describe.each(storeKinds)('steering on %s', (kind) => {
     },
   );
 
+  test('a purge of cancelled jobs leaves one that was retried since it was listed, and its children', async () => {
+    const child = defineJob({ name: 'child', handle: (_, { snooze }) => snooze('1h') });
+    const top = defineJob({ name: 'top', queue: 'top', handle: (_, { step }) => step.call('call', child) });
+    const { queue, another, store } = await openQueue(kind, { jobs: [child, top] });
+    const id = await queue.push(top);
+    await queue.work({ queues: ['top', 'default'], stopWhenEmpty: true });
+    await queue.cancel(id);
+    const list = store.list.bind(store);
+    vi.spyOn(store, 'list').mockImplementation(async (listing) => {
+      const jobs = await list(listing);
+      if (jobs.some((job) => job.id === id && job.state === 'cancelled')) await queue.retry(id);
+      return jobs;
+    });
+
+    const purged = await another({ store }).purge({ queue: 'top', state: 'cancelled' });
+    const left = (await queue.jobs()).map(({ job }) => job).sort();
+    expect({ purged, left }).toEqual({ purged: 0, left: ['child', 'top'] });
+  });
+
   test.each([
     { rateLimit: { max: 1, per: '1h' } },
     { concurrency: { max: 1, ordered: true } },

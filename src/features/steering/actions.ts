@@ -38,16 +38,15 @@ export function purgeJobs(store: Store, jobs: readonly JobHeader[], isMeant = am
   // A job that has a handler or children is cancelled first and deleted last, so that a call which was cut short
   // finds its children again.
   async function purge(some: readonly JobHeader[], applies: IsMeant, isCounted: IsMeant): Promise<number> {
-    const cancelledBefore: JobHeader[] = [];
     const moves = await apply(store, some, applies, (job) => {
       if (!isStoppedByCancel(job) || !mayHaveChildren(job)) return { type: 'purged' };
-      if (job.state === 'cancelled') cancelledBefore.push(job);
-      return { type: 'cancelled' };
+      // This changes nothing, and shows that it has not been retried since it was listed.
+      return { type: isCancelled(job) ? 'notified' : 'cancelled' };
     });
     const cancels = moves.filter(({ event }) => event.type === 'cancelled');
     await signalHandlers(store, cancels);
     let count = moves.filter(({ job }) => isCounted(job)).length;
-    const parents = [...cancels.map(({ job }) => job.id), ...cancelledBefore.map(({ id }) => id)];
+    const parents = moves.flatMap(({ job, event }) => (event.type === 'purged' ? [] : job.id));
     if (parents.length === 0) return count;
 
     for (const id of parents) inHand.add(id);
@@ -60,9 +59,14 @@ export function purgeJobs(store: Store, jobs: readonly JobHeader[], isMeant = am
     const deletions = await apply(store, stored, isCancelled, () => ({ type: 'purged' }));
     // A retry may have brought one back meanwhile.
     const isDeleted = among(deletions.map(({ job }) => job));
+    const wasStopped = among(cancels.map(({ job }) => job));
     const retried = stored.filter((job) => !isDeleted(job));
-    await purge(retried, among(retried), () => false);
-    return count + cancelledBefore.filter(among(stored)).filter(isCounted).length;
+    await purge(
+      retried,
+      (job) => wasStopped(job) || applies(job),
+      () => false,
+    );
+    return count;
   }
 
   return purge(jobs, isMeant, isMeant);

@@ -53,8 +53,9 @@ const readOptions = object({ priority, tags: tagList });
 /** Checks a push and turns it into what is stored. It is synchronous unless the schema is not. */
 export function prepare(settings: PushSettings, job: Job, data: unknown, push: Push): MaybePromise<NewJob> {
   const spec = readJob(job, 'The job')['~spec'];
+  const build = builderFor(settings, spec, push);
   const checked = checkData(spec.data, data, settings.maxDataSize, `${spec.name}: data`);
-  return andThen(checked, (valid) => builderFor(settings, spec, push)(valid, 0));
+  return andThen(checked, (valid) => build(valid, 0));
 }
 
 export function prepareMany(

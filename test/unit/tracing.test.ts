@@ -1,11 +1,14 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { SpanKind, SpanStatusCode, trace } from '@opentelemetry/api';
 import { InMemorySpanExporter, NodeTracerProvider, SimpleSpanProcessor } from '@opentelemetry/sdk-trace-node';
+import Database from 'better-sqlite3';
 import { createQueue, defineJob, schedule, StoreUnavailableError } from 'drayq';
+import { sqliteStore } from 'drayq/sqlite';
 import { createTestQueue } from 'drayq/testing';
 import { beforeEach, expect, onTestFinished, test, vi } from 'vitest';
+import { z } from 'zod';
 import { MemoryStore } from '../../src/store/memory/memory-store.ts';
-import { aborted, latch, openQueue } from '../support/queues.ts';
+import { aborted, latch, openQueue, queueWith } from '../support/queues.ts';
 
 const exporter = new InMemorySpanExporter();
 new NodeTracerProvider({ spanProcessors: [new SimpleSpanProcessor(exporter)] }).register();
@@ -161,3 +164,24 @@ test("a batch's span is linked to the push of each of its jobs", async () => {
   );
   expect(run.attributes['messaging.batch.message_count']).toBe(3);
 });
+
+test('a push that a synchronous transaction refuses leaves no span open', async () => {
+  const started = vi.spyOn(SimpleSpanProcessor.prototype, 'onStart');
+  onTestFinished(() => started.mockRestore());
+  const database = new Database(':memory:');
+  const queue = queueWith({ store: sqliteStore({ database }) });
+  const job = defineJob({ name: 'job', data: z.number().refine(async () => true) });
+  expect(database.transaction(() => void queue.within(database).push(job, 1))).toThrow(/asynchronous/);
+  await new Promise(setImmediate);
+  expect(exporter.getFinishedSpans()).toHaveLength(started.mock.calls.length);
+});
+
+test.each(['push', 'pushMany'] as const)(
+  'a %s whose data is refused has a span with the error',
+  async (call) => {
+    const job = defineJob({ name: 'job', data: z.number() });
+    const queue = createTestQueue({ jobs: [job] });
+    await expect(queue[call](job, ['text'] as never)).rejects.toThrow(/job: data/);
+    expect(exporter.getFinishedSpans().map(({ status }) => status.code)).toEqual([SpanStatusCode.ERROR]);
+  },
+);

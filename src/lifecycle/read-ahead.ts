@@ -65,7 +65,7 @@ class Needs {
 
   expectedWith(first: ReadonlyMap<string, Part>): Part[] {
     const expected = new Map(first);
-    // However its jobs' keys vary, a worker has the same queues.
+    // However its jobs' keys vary, a worker has the same queues. Reading them early only promotes jobs that are due.
     for (const part of this.#parts.values())
       if (this.#areSteady || part.kind === 'fronts' || first.has(part.name)) keepLonger(expected, part);
     return [...expected.values()];

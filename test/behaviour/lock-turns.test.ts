@@ -1,8 +1,9 @@
 // Workers take turns at the lock of limits, so a fleet's rate depends on how much each turn gets done.
 import { defineJob, unchecked } from 'drayq';
+import { MemoryStore } from 'drayq/store';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import type { Exchange } from '../../src/store/contract.ts';
-import { latch, openQueue, range } from '../support/queues.ts';
+import { latch, openQueue, queueWith, range } from '../support/queues.ts';
 import { openTestStore, storeKinds, type StoreKind } from '../support/stores.ts';
 
 /** A worker whose jobs end when the test says so, and whose rounds can be kept waiting. */
@@ -82,4 +83,43 @@ describe.each(storeKinds)('on %s, a round that has waited for the lock', (kind) 
     await expect.poll(() => (ends.forEach((end) => end()), ends.size)).toBe(5);
     expect(await queue.result(id)).toBe('done');
   });
+});
+
+test('a round that gets its lock after a stall does not take a job of its own worker for abandoned', async () => {
+  const [starts, ends] = [[] as number[], new Map<number, () => void>()];
+  const job = defineJob({
+    name: 'job',
+    data: unchecked<number>(),
+    rateLimit: { max: 100, per: '1h' },
+    handle: (number) => new Promise<void>((resolve) => (starts.push(number), ends.set(number, resolve))),
+  });
+  const store = new MemoryStore(() => Date.now());
+  const locked = store.locked.bind(store);
+  const turn = latch();
+  let isWaiting = false;
+  const abandoned: string[] = [];
+  // The round that confirms the first starts has no take, since the worker is full.
+  vi.spyOn(store, 'locked').mockImplementation(async (locks, plan) => {
+    if (starts.length > 0 && locks.includes('limits')) await ((isWaiting = true), turn.opened);
+    const exchanged = await locked(locks, plan);
+    abandoned.push(...exchanged.jobs.flatMap((taken) => (taken.abandoned ? taken.data : [])));
+    return exchanged;
+  });
+  const queue = queueWith({ store, jobs: [job], retryAfter: '1m', grace: 0 });
+  await queue.pushMany(job, range(3));
+  void queue.work({ concurrency: 2 });
+  onTestFinished(() => ends.forEach((end) => end()));
+  await expect.poll(() => isWaiting).toBe(true);
+
+  // The loop was blocked for longer than a lease. Job 0 ends, and the lock comes before the worker's next tick.
+  const [date, time] = [Date.now.bind(Date), performance.now.bind(performance)];
+  vi.spyOn(Date, 'now').mockImplementation(() => date() + 70_000);
+  vi.spyOn(performance, 'now').mockImplementation(() => time() + 70_000);
+  onTestFinished(() => void vi.restoreAllMocks());
+  ends.get(0)!();
+  await Promise.resolve().then(() => new Promise((resolve) => process.nextTick(resolve)));
+  turn.open();
+
+  await expect.poll(() => starts.length).toBeGreaterThan(2);
+  expect({ abandoned, starts }).toEqual({ abandoned: [], starts: [0, 1, 2] });
 });

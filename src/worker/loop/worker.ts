@@ -191,12 +191,13 @@ export class Worker {
     if (take) this.#lookAt = Infinity;
     // All workers share the lock of limits, so each turn at it has to get as much done as it can.
     const topUp: TopUp = (fit) => {
-      const late = this.#isBusy ? undefined : this.#pending.latecomers(runs, fit);
-      const free = late && (take || this.#lookAt <= performance.now()) ? this.#free : 0;
-      if (!late?.length && free === 0) return undefined;
-      runs = runs.concat(late!);
+      const late = this.#mayTopUp && this.#pending.latecomers(runs, fit);
+      if (!late) return undefined;
+      if (this.#options.shouldRetire?.(this)) this.retire();
+      const free = take || this.#lookAt <= performance.now() ? this.#free : 0;
+      runs = runs.concat(late);
       if (free > 0) take = this.#reserve(free, take);
-      return { moves: movesOf(runs), take };
+      return late.length + free > 0 ? { moves: movesOf(runs), take } : undefined;
     };
     let exchanged: Exchanged | undefined;
     try {
@@ -212,6 +213,11 @@ export class Worker {
     for (const run of runs) this.#pending.settle(run);
     this.#isDrained = runs.length === 0 && exchanged?.stoppedBy === 'empty' && exchanged.jobs.length === 0;
     if (exchanged && take) this.#receive(exchanged, take, sentAt);
+  }
+
+  /** Only while nothing is due that would come before a new batch. */
+  get #mayTopUp(): boolean {
+    return !this.#isBusy && this.#failures === 0 && this.#leases.renewalDueIn > 0;
   }
 
   /** A take for so many slots more than an earlier one. */

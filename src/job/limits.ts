@@ -15,7 +15,7 @@ export interface Rule {
   /** Only a rate limit has these. */
   readonly per?: number | undefined;
   readonly cost?: number | undefined;
-  /** Its keys split up a fair key's jobs, so it is no part of their lane. */
+  /** Its keys split up a fair key's jobs, so it holds back only some of them. */
   readonly isNarrow?: true | undefined;
 }
 
@@ -35,8 +35,8 @@ export interface JobLimits {
   readonly isOrdered?: true | undefined;
   readonly fair?:
     { readonly key: string; readonly weight: number; readonly turn?: Turn | undefined } | undefined;
-  /** A narrow limit held it back at its turn, so it has gone to a further lane of its fair key. */
-  readonly hasSteppedAside?: true | undefined;
+  /** Names the lanes of its fair key that differ from its own only in the keys of narrow limits or of `batch`. */
+  readonly family?: string | undefined;
   readonly isBatched?: true | undefined;
 }
 
@@ -75,13 +75,17 @@ export function limitsOf(
       throw new DrayqError(
         `${job.name}: fair would break the order of concurrency.ordered. Give both the same key.`,
       );
-    return ruleFor(job, limit, key ?? '', data, differs && !batch && ordered < 0);
+    return ruleFor(job, limit, key ?? '', data, differs && ordered < 0);
   });
   // An order holds across queues. Otherwise each queue has its own lane, so that a paused one holds up no other.
   if (ordered >= 0) return { rules, lane: rules[ordered]!.key, isOrdered: true, fair };
   const parts = fair ? [fair.key] : [];
-  if (batch) parts.push(cachedDigest('batch', job.name, keyOf(job, 'batch', data, batch, conceal) ?? ''));
-  return { rules, lane: laneOf(rules, queue, parts), fair, isBatched: batch && true };
+  if (!batch) return { rules, lane: laneOf(wideRules(rules), queue, parts), fair };
+  const batchKey = keyOf(job, 'batch', data, batch, conceal);
+  const lane = laneOf(rules, queue, [...parts, cachedDigest('batch', job.name, batchKey ?? '')]);
+  const hasFamily = fair && ((batchKey ?? fairKey) !== fairKey || isSplit({ rules }));
+  const family = hasFamily ? laneOf(wideRules(rules), queue, [fair.key, 'batch', job.name]) : undefined;
+  return { rules, lane, fair, family, isBatched: true };
 }
 
 function ruleFor(
@@ -126,9 +130,9 @@ function valueOf(
   return check(fromData(job, option, given, data), `${job.name}: what ${option} returned`);
 }
 
-function laneOf(rules: readonly Rule[], queue: string, others: readonly string[] = []): string {
+function laneOf(rules: readonly Rule[], queue: string, others: readonly string[]): string {
   const parts: string[] = [];
-  for (const { key, isNarrow } of rules) if (!isNarrow) parts.push(key);
+  for (const { key } of rules) parts.push(key);
   parts.push(...others);
   return inQueue(parts.length > 1 ? cachedDigest(...parts) : parts[0]!, queue);
 }
@@ -150,14 +154,21 @@ function cachedDigest(...parts: string[]): string {
   return name;
 }
 
-export function isSplit({ rules }: Pick<JobLimits, 'rules'>): boolean {
-  return rules.some(({ isNarrow }) => isNarrow);
+/** Those that are the same for all the jobs of a fair key. */
+export function wideRules(rules: readonly Rule[]): readonly Rule[] {
+  return rules.filter(({ isNarrow }) => !isNarrow);
 }
 
-export function steppedAside(limits: JobLimits, queue: string): JobLimits {
-  const { key, weight } = limits.fair!;
-  const rules = limits.rules.map((rule) => ({ ...rule, isNarrow: undefined }));
-  return { rules, lane: laneOf(rules, queue, [key]), fair: { key, weight }, hasSteppedAside: true };
+/** Its lane also has jobs with other keys of its narrow limits. */
+export function isSplit({ rules, family }: Pick<JobLimits, 'rules' | 'family'>): boolean {
+  return family === undefined && rules.some(({ isNarrow }) => isNarrow);
+}
+
+/** For a job of a split lane that a narrow limit holds back. */
+export function steppedAside({ rules, fair }: JobLimits, queue: string): JobLimits {
+  const { key, weight } = fair!;
+  const family = laneOf(wideRules(rules), queue, [key, 'aside']);
+  return { rules, lane: laneOf(rules, queue, [key]), fair: { key, weight }, family };
 }
 
 /** Only valid while the job stands where it was put. */

@@ -235,6 +235,62 @@ describe.each(storeKinds)('fair turns on %s', (kind) => {
     expect(big.toSorted((a, b) => Math.floor(a / 30) - Math.floor(b / 30))).toEqual(range(180));
   });
 
+  test.each([
+    ['one batch', 2],
+    ['several batches', 6],
+  ])('a key has one share although it has many batch keys with %s each', async (_, perKey) => {
+    const starts: Work[] = [];
+    const { job } = recorded({
+      batch: { size: 2, key: ({ tenant, n }: Work) => (tenant === 'big' ? Math.floor(n / perKey) : tenant) },
+      handle: undefined,
+      handleBatch: (items) => void starts.push(...items.map(({ data }) => data)),
+    });
+    const { queue, drain, residue } = await openQueue(kind, { jobs: [job] });
+    await queue.pushMany(job, backlog('big', 240));
+    await queue.pushMany(job, backlog('small', 120));
+    await drain(3);
+    expectShares(starts.slice(0, 200), { big: 1, small: 1 });
+    expect(starts).toHaveLength(360);
+    await expect.poll(residue).toEqual([]);
+  });
+
+  test('a key has one share although a hundred of its users have been held back', async () => {
+    const [starts, held] = [[] as Work[], latch()];
+    const user = ({ tenant, n }: Work) => (tenant === 'big' ? n % 100 : `small ${n}`);
+    const handle = (data: Work) => (starts.push(data), held.opened);
+    const { job } = recorded({ concurrency: { max: 1, key: user }, handle });
+    const { queue, another, drain } = await openQueue(kind, { jobs: [job] });
+    await queue.pushMany(job, backlog('big', 400));
+    const stop = new AbortController();
+    const first = another({ grace: '1m' }).work({ concurrency: 101, signal: stop.signal });
+    await expect.poll(() => queue.counts()).toMatchObject({ default: { running: 100, waiting: 300 } });
+    await queue.pushMany(job, backlog('small', 200));
+    await expect.poll(() => starts.length).toBe(101);
+    stop.abort();
+    held.open();
+    await first;
+    await drain(1);
+    // Each user's next job has had its turn already, when the key was alone.
+    expectShares(starts.slice(220, 420), { big: 1, small: 1 });
+    expect(starts).toHaveLength(600);
+  });
+
+  test("cancelling the batch that has a key's turn leaves its other batches to run", async () => {
+    const [starts, held] = [[] as Work[], latch()];
+    const { job } = recorded({
+      batch: { size: 2, key: ({ n }: Work) => n },
+      handle: undefined,
+      handleBatch: ([{ data }]) => (starts.push(data), held.opened),
+    });
+    const { queue, work } = await openQueue(kind, { jobs: [job] });
+    const ids = await queue.pushMany(job, backlog('a', 6));
+    work(1);
+    await expect.poll(() => queue.counts()).toMatchObject({ default: { running: 1, waiting: 4 } });
+    await queue.cancel(ids[1]);
+    held.open();
+    await expect.poll(() => numbersOf(starts, 'a'), { timeout: 8000 }).toEqual([0, 2, 3, 4, 5]);
+  });
+
   test('a fair job shares an order with one that is not', async () => {
     const concurrency = { name: 'order', max: 1, ordered: true, key: fair.key };
     const { job, starts } = recorded({ concurrency });

@@ -1,12 +1,12 @@
 // Decides which limited jobs start. Those that do not are left so that somebody is sure to come back to them:
 // the first job of a lane is in the workers' view, or waits in a limit's line; and the first job of a line is
 // in view, or sleeps until the limit opens, or is looked at when one of the limit's jobs ends.
-import { dueAtOf, isSplit, steppedAside, turnOf, type Rule } from '../../job/limits.js';
+import { dueAtOf, isSplit, steppedAside, turnOf, wideRules, type Rule, type Turn } from '../../job/limits.js';
 import type { JobEvent, Placement } from '../../lifecycle/events.js';
 import { moveFor } from '../../lifecycle/machine.js';
 import { clockAt, endsJob, type Move } from '../../lifecycle/move.js';
 import type { Group } from './batches.js';
-import { Lineup, type Candidate, type LineupTerms, type Place } from './lineup.js';
+import { isFilling, Lineup, type Candidate, type LineupTerms, type Place } from './lineup.js';
 import { Room, type Refusal } from './room.js';
 import type { Survey } from './survey.js';
 import type { Reached } from './turns.js';
@@ -63,6 +63,7 @@ export class Admission {
     for (const move of terms.moves.values()) this.#makeWayFor(move);
     for (const waiter of this.#lineup.behind) this.#putBehind(waiter);
     for (const place of this.#lineup.places) this.#visit(place);
+    for (const family of this.#lineup.families) family.end(this.#reached);
     this.plain += this.#slots;
     for (const [name, { goesOn }] of survey.lanes)
       if (goesOn && !this.#closedLanes.has(name)) this.unsettled.add(name);
@@ -87,7 +88,8 @@ export class Admission {
     const unread = this.#unreadFrom;
     if (holds === 'end') {
       this.needsLongerFront ||= this.#slots > 0;
-      this.#reached.isAtEnd ||= this.#slots > 0;
+      // A light key must not open a cycle while other keys have yet to use their turns in this one.
+      this.#reached.isAtEnd ||= this.#slots > 0 && !this.#isTurnPending;
       this.hasMore ||= this.#hasProgressed;
     }
     const overtakes =
@@ -103,10 +105,12 @@ export class Admission {
 
   /** Answers whether it starts. */
   #decide(candidate: Candidate, place: Place): boolean {
-    const { first } = candidate;
+    const { first, others } = candidate;
     const { job, lane } = first;
+    const { lastOfLine } = this.#lineup;
     // Without its lane, only the limit of its line is known. It gets a closer look once it is in view.
-    const isInLineOnly = !this.#survey.lanes.has(lane) || this.#lineup.lastOfLine.has(first);
+    const isInLineOnly =
+      !this.#survey.lanes.has(lane) || lastOfLine.has(first) || others.some((other) => lastOfLine.has(other));
     const closed = isInLineOnly ? undefined : this.#closedLanes.get(lane);
     if (job.state === 'delayed' || (job.state === 'waiting' && job.line === null))
       this.#close(lane, 'blocked');
@@ -118,45 +122,48 @@ export class Admission {
   }
 
   #decideByLimits(candidate: Candidate, place: Place, isLaneKnown: boolean): boolean {
-    const { first, others, fillsUntil, awaitsRest } = candidate;
+    const { first, others, fillsUntil, awaitsRest, family } = candidate;
     const { job, lane } = first;
     const rules = isLaneKnown
       ? candidate.rules
       : candidate.rules.filter((rule) => lineOf(rule, job) === job.line);
-    if (isLaneKnown && !awaitsRest && fillsUntil !== undefined && fillsUntil > this.#survey.now) {
+    if (isLaneKnown && isFilling(candidate, this.#survey.now)) {
       this.#close(lane, 'blocked');
-      this.#holdBack(first, lane, fillsUntil, this.#placementOf(candidate));
+      this.#holdBack(first, lane, fillsUntil, family ? withoutTurn(first) : this.#placementOf(candidate));
       return false;
     }
-    const hasNarrow = isSplit({ rules });
+    if (family?.hasLeader) {
+      this.#close(lane, 'offered');
+      this.#putBehind(first, family.line, withoutTurn(first));
+      return false;
+    }
+    const hasNarrow = isSplit({ rules, family: first.family });
     // Against the jobs of other queues, a fair job goes by its turn and not by its push.
     const asking = first.fair ? { ...first, job: { ...job, dueAt: place.at } } : first;
     const refusal =
-      this.#room.refusalOf(asking, hasNarrow ? rules.filter(({ isNarrow }) => !isNarrow) : rules) ??
+      this.#room.refusalOf(asking, hasNarrow || family ? wideRules(rules) : rules) ??
       (isLaneKnown && !awaitsRest ? undefined : this.#refusalOfBatch(first, rules));
     const { queues, passedOver, worker, grant } = this.#terms;
     const isWanted = queues.includes(job.queue) && !passedOver.has(job.id);
     const isStartable = isLaneKnown && isWanted && isAwake(first) && others.every(isAwake);
     const hasSlot = this.#slots > 0 && !(first.fair && this.#isTurnPending);
+    const narrowRefusal = family && !refusal && isWanted && hasSlot && this.#room.refusalOf(asking, rules);
 
     if (refusal && !(refusal.isReserved && job.state === 'limited' && !hasSlot)) {
-      const line = this.#room.awaitRoom(asking, rules, refusal);
-      const sleeps = line !== null && refusal.until < Infinity && !this.#linesWithSleeper.has(line);
-      if (sleeps) this.#linesWithSleeper.add(line);
-      this.#close(lane, 'blocked');
-      const until = sleeps ? this.#wakeTime(first, refusal) : undefined;
-      this.#holdBack(first, line, until, this.#placementOf(candidate));
+      this.#awaitRoom(first, asking, rules, refusal, this.#placementOf(candidate));
+    } else if (narrowRefusal) {
+      const turn = this.#useTurn(candidate, place)!;
+      this.#awaitRoom(first, asking, rules, narrowRefusal, withTurn(first, turn));
     } else if (!refusal && hasNarrow && this.#mustStepAside(first, rules)) {
       const [limits, dueAt] = [steppedAside(first.meta.limits!, job.queue), dueAtOf(job, first)];
       this.#move(first, { type: 'offered', lane: { name: limits.lane, turn: dueAt * 1000 }, limits, dueAt });
       this.hasMore = true;
     } else if (!refusal && isStartable && !awaitsRest && hasSlot) {
       this.#room.use(first, rules, worker, grant);
-      if (others.some((other) => this.#lineup.lastOfLine.has(other))) this.unsettled.add(lane);
       if (hasSinglePermit(first) && leadsLane(first)) this.#close(lane, 'blocked');
       this.admitted.push(candidate);
       this.starters.push(first, ...others);
-      if (candidate.turns) this.#reached.cycle = Math.max(this.#reached.cycle, place.cycle);
+      this.#useTurn(candidate, place);
       this.#slots--;
       return true;
     } else {
@@ -165,6 +172,25 @@ export class Admission {
       this.#offer(candidate, refusal ? [] : rules);
     }
     return false;
+  }
+
+  #useTurn({ first, turns, family }: Candidate, { cycle }: Place): Turn | undefined {
+    if (turns || family) this.#reached.cycle = Math.max(this.#reached.cycle, cycle);
+    return family?.giveStart(first, this.#reached);
+  }
+
+  #awaitRoom(
+    waiter: Waiter,
+    asking: Waiter,
+    rules: readonly Rule[],
+    refusal: Refusal,
+    placement?: Placement,
+  ): void {
+    const line = this.#room.awaitRoom(asking, rules, refusal);
+    const sleeps = line !== null && refusal.until < Infinity && !this.#linesWithSleeper.has(line);
+    if (sleeps) this.#linesWithSleeper.add(line);
+    this.#close(waiter.lane, 'blocked');
+    this.#holdBack(waiter, line, sleeps ? this.#wakeTime(waiter, refusal) : undefined, placement);
   }
 
   /**
@@ -186,7 +212,9 @@ export class Admission {
 
   /** The key's other jobs need not wait for one that a narrow limit holds back. Later ones of that limit follow it. */
   #mustStepAside(waiter: Waiter, rules: readonly Rule[]): boolean {
-    return this.#survey.followAside.has(waiter) || this.#room.refusalOf(waiter, rules) !== undefined;
+    return (
+      this.#survey.usage.turns.followAside.has(waiter) || this.#room.refusalOf(waiter, rules) !== undefined
+    );
   }
 
   /** Shows the job to workers, and keeps room for it from the jobs behind. */
@@ -203,10 +231,10 @@ export class Admission {
     this.#room.reserve(first, rules, isOwn);
   }
 
-  #putBehind(waiter: Waiter): void {
-    // Whoever looks at its lane next reads its line further.
-    if (this.#lineup.lastOfLine.has(waiter)) this.unsettled.add(waiter.lane);
-    this.#holdBack(waiter, null);
+  #putBehind(waiter: Waiter, line: string | null = null, placement?: Placement): void {
+    // Whoever looks at its lane next reads further in the line that it leaves.
+    if (this.#lineup.lastOfLine.has(waiter) && waiter.job.line !== line) this.unsettled.add(waiter.lane);
+    this.#holdBack(waiter, line, undefined, placement);
   }
 
   #holdBack(waiter: Waiter, line: string | null, until?: number, placement?: Placement): void {
@@ -225,14 +253,15 @@ export class Admission {
     this.#move(waiter, { type: 'reachedEarly' });
   }
 
-  /** The job that is left first in a fair lane is given the key's next turn, unless it stands there already. */
-  #placementOf({ first, turns, index }: Candidate): Placement | undefined {
+  /** The job that is left first in a fair lane or family is given the key's next turn, unless it stands there already. */
+  #placementOf({ first, turns, index, family }: Candidate): Placement | undefined {
     // An ordered lane may also have jobs that take no turns.
-    const turn = first.fair && turns?.turnFor(first, index, this.#reached);
+    const turn =
+      family?.lead(first, this.#reached) ?? (first.fair && turns?.turnFor(first, index, this.#reached));
     const given = turnOf(first.job, first);
     if (!turn || (turn.at === first.job.dueAt && (given ? given.credit === turn.credit : index === 0)))
       return undefined;
-    return { dueAt: turn.at, limits: { ...first.meta.limits!, fair: { ...first.fair!, turn } } };
+    return withTurn(first, turn);
   }
 
   #laneToJoin(waiter: Waiter): { name: string; turn: number } | undefined {
@@ -252,6 +281,15 @@ export class Admission {
   #move(waiter: Waiter, event: JobEvent): void {
     this.moves.push(moveFor(waiter, event, clockAt(this.#survey.now))!);
   }
+}
+
+function withTurn(waiter: Waiter, turn: Turn | undefined): Placement {
+  const limits = { ...waiter.meta.limits!, fair: { ...waiter.fair!, turn } };
+  return { dueAt: turn?.at ?? dueAtOf(waiter.job, waiter), limits };
+}
+
+function withoutTurn(waiter: Waiter): Placement | undefined {
+  return turnOf(waiter.job, waiter) && withTurn(waiter, undefined);
 }
 
 function isAwake({ job }: Waiter): boolean {

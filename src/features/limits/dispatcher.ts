@@ -199,7 +199,7 @@ export class Dispatcher implements Feature {
     const windows = confirmations.map(({ key }) => key);
     const { checksAllPermits } = this;
     const scope = { ...demand, moves, lanes, windows, checksAllPermits, waiterFor: this.#waiterFor };
-    const survey = yield* Survey.of(scope, () => new Usage(new Turns(this.#sharesKeys)));
+    const survey = yield* Survey.of(scope, new Usage(new Turns(this.#sharesKeys)));
     for (const { id, key, cost, by } of confirmations) survey.usage.windows.get(key)!.confirm(id, cost, by);
     for (const { job, transition } of moves.filter(holdsRateLimit))
       for (const { key } of this.#waiterFor(job).rules.filter(isRate))

@@ -5,9 +5,10 @@ import type { Front } from '../../store/contract.js';
 import { comparePositions, NEVER, type Position } from '../../store/jobs.js';
 import { groupBy } from '../../support/collections.js';
 import { alone, pack, type Group } from './batches.js';
+import { Family } from './family.js';
 import type { Listed, Survey } from './survey.js';
-import type { LaneTurns } from './turns.js';
-import { isDueBefore, hasSinglePermit, timeOf, type Waiter } from './waiter.js';
+import { takerOf, type LaneTurns, type Lead } from './turns.js';
+import { familyLine, isDueBefore, hasSinglePermit, timeOf, type Waiter } from './waiter.js';
 
 export interface Candidate extends Group {
   /** It cannot start in this round, since more of its lane has to be read first. It stands for those jobs. */
@@ -15,6 +16,8 @@ export interface Candidate extends Group {
   /** In a fair lane: its turns, and how many of its candidates come before this one. */
   turns: LaneTurns | undefined;
   index: number;
+  /** It needs a start from its family. */
+  family: Family | undefined;
 }
 
 /** A candidate, a plain job, or the end of what was read of a queue. */
@@ -26,6 +29,8 @@ export interface Place extends Position {
 
 /** For what takes no turns, so that it is ordered by id with the fair turns that have the same time. */
 const OWN_CYCLE = 1;
+/** For a start that a family has given earlier, so that it stays ahead of the rest of its lane. */
+const PAST_CYCLE = -1;
 
 export interface LineupTerms {
   queues: readonly string[];
@@ -39,6 +44,7 @@ export interface LineupTerms {
 
 export class Lineup {
   readonly places: Place[] = [];
+  readonly families: Family[] = [];
   /** Jobs that cannot be next in their lanes, and only have to be out of the workers' view. */
   readonly behind: Waiter[] = [];
   /** The last job read of a line that goes on stays in it, and stands for the unread ones. */
@@ -54,18 +60,23 @@ export class Lineup {
   readonly #terms: LineupTerms;
   /** The first front that is full of plain jobs. Later queues are out of reach. */
   readonly #backlog: Front | undefined;
-  /** By fair key, a job of each of its lanes. */
+  /** By fair key, a job of each of its lanes or families. */
   readonly #lanesOfKey: Map<string, Waiter[]>;
+  /** The candidates of each lane that is in a family. */
+  readonly #familyLanes: Candidate[][] = [];
 
   constructor(survey: Survey, terms: LineupTerms) {
     this.#survey = survey;
     this.#terms = terms;
     this.#backlog = survey.fronts.find(({ pending }) => pending.length === terms.frontSize);
     const byLane = groupBy(this.#staying([...survey.waiters.values()]), ({ lane }) => lane);
-    const fairLeads: Waiter[] = [];
-    for (const [first] of byLane.values()) if (first!.fair) fairLeads.push(first!);
-    this.#lanesOfKey = groupBy(fairLeads, ({ fair }) => fair!.key);
+    const takers = new Map<string, Waiter>();
+    for (const [first] of byLane.values())
+      if (first!.fair && !survey.usage.turns.followAside.has(first!)) takers.set(takerOf(first!), first!);
+    this.#lanesOfKey = groupBy(takers.values(), ({ fair }) => fair!.key);
     for (const [name, waiters] of byLane) this.#addLane(waiters.sort(byPlace), survey.lanes.get(name));
+    for (const [line, lanes] of groupBy(this.#familyLanes, ([head]) => familyLine(head!.first)!))
+      this.#addFamily(line, lanes);
     for (const [queueIndex, front] of survey.fronts.entries()) {
       const { limited, pending } = front;
       const yields = front === this.#backlog && this.hasOvertakenTurns && terms.turnsGoFirst;
@@ -140,8 +151,11 @@ export class Lineup {
         waiter.job.priority === first.job.priority && turnOf(waiter.job, waiter);
       const holder = (fair && (next.find(holdsTurn) ?? waiters.find(holdsTurn))) || first;
       if (fair) this.hasOvertakenTurns ||= this.#isOvertaken(holder);
-      const siblings = (fair && this.#lanesOfKey.get(fair.key)) ?? [holder];
-      const turns = fair && this.#survey.usage.turns.of(holder, siblings, this.#backOf(first.job.queue));
+      if (first.family) {
+        this.#familyLanes.push(equals);
+        continue;
+      }
+      const turns = fair && this.#turnsOf(holder);
       // A lane's own order holds if its candidates share the place of the job that the workers saw. Batches
       // have places of their own, though none before an earlier batch, or that one could never start.
       let lead = holder;
@@ -152,6 +166,42 @@ export class Lineup {
         this.#place(candidate, lead, turns?.placeOf(index));
       });
     }
+  }
+
+  /** The lanes get the family's starts one each, and then again: the leader's first, and the others by their age. */
+  #addFamily(line: string, lanes: Candidate[][]): void {
+    const { now, usage } = this.#survey;
+    const stored = usage.turns.leadOf(line);
+    const leads = ([head]: Candidate[]): number => Number(head!.first.lane === stored?.lane);
+    lanes.sort((a, b) => leads(b) - leads(a) || byPlace(a[0]!.first, b[0]!.first));
+    const asking: [rank: number, Candidate][] = [];
+    let at = -Infinity;
+    for (const lane of lanes) {
+      for (const [rank, candidate] of lane.entries()) {
+        const { first } = candidate;
+        if (rank > 0 || leads(lane) || !turnOf(first.job, first)) asking.push([rank, candidate]);
+        else {
+          this.#place(candidate, first, { at: timeOf(first), cycle: PAST_CYCLE });
+          at = Math.max(at, timeOf(first));
+        }
+      }
+    }
+    const holder = asking.sort(([a], [b]) => a - b)[0]?.[1].first;
+    if (!holder) return;
+    at = Math.max(at, timeOf(holder));
+    const turns = this.#turnsOf(holder, stored && stored.at >= at ? stored : { at });
+    const family = new Family(line, turns, usage.turns);
+    this.families.push(family);
+    let starts = 0;
+    for (const [, candidate] of asking) {
+      candidate.family = family;
+      this.#place(candidate, holder, turns.placeOf(isFilling(candidate, now) ? starts : starts++));
+    }
+  }
+
+  #turnsOf(holder: Waiter, lead?: Lead): LaneTurns {
+    const siblings = this.#lanesOfKey.get(holder.fair!.key) ?? [holder];
+    return this.#survey.usage.turns.of(holder, siblings, this.#backOf(holder.job.queue), lead);
   }
 
   #isOvertaken({ job }: Waiter): boolean {
@@ -200,7 +250,12 @@ export class Lineup {
 }
 
 function candidateOf({ first, others, rules, fillsUntil }: Group, awaitsRest: boolean): Candidate {
-  return { first, others, rules, fillsUntil, awaitsRest, turns: undefined, index: 0 };
+  return { first, others, rules, fillsUntil, awaitsRest, turns: undefined, index: 0, family: undefined };
+}
+
+/** It is a batch that has to wait for more jobs. */
+export function isFilling({ awaitsRest, fillsUntil }: Candidate, now: number): boolean {
+  return !awaitsRest && fillsUntil !== undefined && fillsUntil > now;
 }
 
 function byPlace(a: Waiter, b: Waiter): number {

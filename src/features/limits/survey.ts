@@ -1,4 +1,4 @@
-import { isSplit, steppedAside, type Rule } from '../../job/limits.js';
+import { isSplit, steppedAside, wideRules, type Rule } from '../../job/limits.js';
 import { readMeta } from '../../job/meta-text.js';
 import type { Move, Subject } from '../../lifecycle/move.js';
 import type { Front, Head, Plan } from '../../store/contract.js';
@@ -8,7 +8,15 @@ import { handlerToken, runningHandlers } from '../control/cancelled-handlers.js'
 import { PERMIT_RECORDS, type Permits } from './permits.js';
 import { lacksCredit } from './turns.js';
 import { isRate, type Usage } from './usage.js';
-import { isDueBefore, leadsLane, lineOf, hasSinglePermit, staysInOrder, type Waiter } from './waiter.js';
+import {
+  familyLine,
+  isDueBefore,
+  leadsLane,
+  lineOf,
+  hasSinglePermit,
+  staysInOrder,
+  type Waiter,
+} from './waiter.js';
 
 /** A lane of batches is read for no more than about this many jobs in one round, unless one batch is larger. */
 const MOST_BATCHED = 2000;
@@ -50,26 +58,16 @@ export class Survey {
   readonly waiters = new Map<string, Waiter>();
   readonly lanes = new Map<string, Listed>();
   readonly lines = new Map<string, Listed>();
-  /** Jobs of fair lanes whose narrow limits have earlier jobs, which have stepped aside. */
-  readonly followAside = new Set<Waiter>();
   readonly #scope: Scope;
   /** The jobs of the moves, as they were before. */
   readonly #leavers: Waiter[];
   /** Those of them that are in a lane or line. They are read with it, and do not count. */
   readonly #leaving: Record<List, Map<string | null, Waiter[]>>;
 
-  /**
-   * A fair job that is short of credit has a later place than it shows, which takes its lane to tell. Judged by turns
-   * with and without that, two such jobs of a line would make way for each other for ever. So their lanes are read too.
-   */
-  static *of(scope: Scope, newUsage: () => Usage): Plan<Survey> {
-    const survey = new Survey(scope, newUsage());
+  static *of(scope: Scope, usage: Usage): Plan<Survey> {
+    const survey = new Survey(scope, usage);
     yield* survey.#read();
-    const unplaced = [...survey.lines.values()]
-      .flatMap(({ waiters }) => waiters)
-      .flatMap((waiter) => (lacksCredit(waiter) && !survey.lanes.has(waiter.lane) ? waiter.lane : []));
-    if (unplaced.length === 0) return survey;
-    return yield* Survey.of({ ...scope, lanes: [...new Set([...scope.lanes, ...unplaced])] }, newUsage);
+    return survey;
   }
 
   private constructor(scope: Scope, usage: Usage) {
@@ -99,29 +97,56 @@ export class Survey {
     const start = yield* this.usage.load(sole, { fronts, lanes: freed }, { windows, shards });
     if (start) this.frontsReadAt = start.now;
     this.fronts = start?.fronts.map((front) => this.#inReach(front)) ?? [];
-    const known = ([] as Waiter[]).concat(
+    this.#list(this.lanes, freed, start?.lanes);
+    let known = ([] as Waiter[]).concat(
       ...this.fronts.map(({ limited }) => this.#note(limited)),
       this.#leavers,
     );
-    this.#list(this.lanes, freed, start?.lanes);
+    let seen = yield* this.#readLanes(known, freed);
+    yield* this.#readPermits(seen, this.#freePermits());
+    while ((known = this.#needingLanes()).length > 0) {
+      seen = yield* this.#readLanes(known, []);
+      yield* this.#readPermits(seen, new Set());
+    }
+  }
 
+  /**
+   * Most jobs of a line are judged by that line alone. One whose place depends on turns has its lane read: it waits
+   * for its family's turn, or is short of credit. So has the leader of a family, for which another of its jobs stands.
+   */
+  #needingLanes(): Waiter[] {
+    const needing: Waiter[] = [];
+    for (const waiter of this.waiters.values()) {
+      const line = familyLine(waiter);
+      if (!this.lanes.has(waiter.lane) && (waiter.job.line === line || lacksCredit(waiter)))
+        needing.push(waiter);
+      const lane = line && this.usage.turns.leadOf(line)?.lane;
+      if (lane && !this.lanes.has(lane)) needing.unshift({ ...waiter, lane });
+    }
+    return needing;
+  }
+
+  /** Reads the lanes of these jobs, and the lines and limits of all. Answers with them and the jobs of the lanes. */
+  *#readLanes(known: readonly Waiter[], alreadyRead: readonly Head[]): Plan<Waiter[]> {
     const lanes = this.#laneHeads(known);
-    const lines = this.#rateLines(known);
+    const lines = this.#lineHeads(known);
     const first = yield* this.usage.load(known, { lanes, lines });
     this.#list(this.lanes, lanes, first?.lanes);
     this.#list(this.lines, lines, first?.lines);
 
     const inLanes: Waiter[] = [];
-    for (const { waiters } of this.lanes.values()) for (const waiter of waiters) inLanes.push(waiter);
-    const moreLines = this.#rateLines(inLanes);
+    for (const { name } of alreadyRead.concat(lanes))
+      for (const waiter of this.lanes.get(name)!.waiters) inLanes.push(waiter);
+    const moreLines = this.#lineHeads(inLanes);
     const split = known.concat(inLanes).filter(isSplit);
     const aside = [...groupBy(split, ({ job, meta }) => steppedAside(meta.limits!, job.queue).lane)];
     const asideHeads = aside.map(([name]) => ({ name, limit: 1 }));
     const second = yield* this.usage.load(inLanes, { lines: moreLines, lanes: asideHeads });
     this.#list(this.lines, moreLines, second?.lines);
     for (const [index, [, waiters]] of aside.entries())
-      if (second!.lanes[index]!.length > 0) for (const waiter of waiters) this.followAside.add(waiter);
-    yield* this.#readPermits(known.concat(inLanes));
+      if (second!.lanes[index]!.length > 0)
+        for (const waiter of waiters) this.usage.turns.followAside.add(waiter);
+    return known.concat(inLanes);
   }
 
   /**
@@ -135,10 +160,12 @@ export class Survey {
   }
 
   /** Frees the permits of jobs that no longer run, and reads the lines of those that wait for one. */
-  *#readPermits(waiters: readonly Waiter[]): Plan<void> {
-    const { inDoubt, room } = this.#freePermits(waiters);
+  *#readPermits(waiters: readonly Waiter[], inDoubt: Set<Permits>): Plan<void> {
+    const room = this.#roomFor(waiters, inDoubt);
     const ids = [...new Set([...inDoubt].flatMap(({ holders }) => [...holders.keys()]))];
-    const lines = [...room].flatMap(([{ lines }, free]) => lines.map(([name]) => this.#lineHead(name, free)));
+    const lines = [...room].flatMap(([{ lines }, free]) =>
+      lines.flatMap(([name]) => (this.lines.has(name) ? [] : this.#lineHead(name, free))),
+    );
     if (ids.length + lines.length === 0) return;
     const snapshot = yield { headers: ids, lines };
     this.#list(this.lines, lines, snapshot.lines);
@@ -148,9 +175,9 @@ export class Survey {
     for (const { holders } of inDoubt) for (const id of holders.keys()) if (gone.has(id)) holders.delete(id);
   }
 
-  /** Answers with the keys whose holders have to be checked, and with the room of those that may have a line. */
-  #freePermits(waiters: readonly Waiter[]): { inDoubt: Set<Permits>; room: Map<Permits, number> } {
-    const { moves, lanes, checksAllPermits } = this.#scope;
+  /** Answers with the keys whose holders have to be checked. */
+  #freePermits(): Set<Permits> {
+    const { moves, checksAllPermits } = this.#scope;
     const table = this.usage.permits;
     const inDoubt = new Set(checksAllPermits ? [...table.byKey.keys()].map((key) => table.of(key)) : []);
     this.#leavers.forEach((leaver, index) => {
@@ -163,7 +190,13 @@ export class Survey {
         else inDoubt.add(permits);
       }
     });
-    const lanesInDoubt = new Set(lanes);
+    return inDoubt;
+  }
+
+  /** The room of the keys that may have a line. It adds to those in doubt. */
+  #roomFor(waiters: readonly Waiter[], inDoubt: Set<Permits>): Map<Permits, number> {
+    const table = this.usage.permits;
+    const lanesInDoubt = new Set(this.#scope.lanes);
     const room = new Map([...inDoubt].map((permits) => [permits, 1]));
     for (const { job, lane, rules } of waiters) {
       for (const rule of rules) {
@@ -173,7 +206,7 @@ export class Survey {
         if (permits.lines.length > 0) room.set(permits, rule.max - permits.holders.size);
       }
     }
-    return { inDoubt, room };
+    return room;
   }
 
   *#notRunning(ids: readonly string[], headers: readonly (JobHeader | null)[]): Plan<Set<string>> {
@@ -223,10 +256,7 @@ export class Survey {
       const { rules, fair, batch } = waiter;
       if (hasSinglePermit(waiter)) return 0;
       const weight = fair ? fair.weight / byKey.get(fair.key)!.length : 1;
-      let starts = Math.min(slots, Math.ceil(Math.max((slots * weight) / weights, weight)));
-      for (const { max, cost = 1, isNarrow } of rules)
-        if (!isNarrow) starts = Math.min(starts, Math.ceil(max / cost));
-      starts = Math.max(1, starts);
+      const starts = this.#startsFor(weight, weights, isSplit(waiter) ? wideRules(rules) : rules);
       if (!batch) return starts;
       return batchLanes-- > 0 ? batch.size * Math.min(starts, Math.ceil(MOST_BATCHED / batch.size)) : 1;
     };
@@ -237,17 +267,32 @@ export class Survey {
     return heads;
   }
 
-  /** Those that have not been read yet. */
-  #rateLines(waiters: readonly Waiter[]): Head[] {
+  /** The lines of rate limits and of families that have not been read yet. */
+  #lineHeads(waiters: readonly Waiter[]): Head[] {
     const heads = new Map<string, Head>();
-    for (const { job, rules } of waiters) {
-      for (const rule of rules) {
-        const name = isRate(rule) && lineOf(rule, job);
+    const families = new Map<string, Waiter>();
+    for (const waiter of waiters) {
+      for (const rule of waiter.rules) {
+        const name = isRate(rule) && lineOf(rule, waiter.job);
         if (name && !this.lines.has(name) && !heads.has(name))
           heads.set(name, this.#lineHead(name, Math.ceil(rule.max / (rule.cost ?? 1))));
       }
+      const line = familyLine(waiter);
+      if (line && !this.lines.has(line)) families.set(line, waiter);
     }
+    let weights = 0;
+    for (const { fair } of families.values()) weights += fair!.weight;
+    for (const [name, { fair, rules }] of families)
+      heads.set(name, this.#lineHead(name, this.#startsFor(fair!.weight, weights, wideRules(rules))));
     return [...heads.values()];
+  }
+
+  /** How many starts to read for, where the free slots are shared by weight. */
+  #startsFor(weight: number, weights: number, rules: readonly Rule[]): number {
+    const { slots } = this.#scope;
+    let starts = Math.min(slots, Math.ceil(Math.max((slots * weight) / weights, weight)));
+    for (const { max, cost = 1 } of rules) starts = Math.min(starts, Math.ceil(max / cost));
+    return Math.max(1, starts);
   }
 
   #lineHead(name: string, room: number): Head {

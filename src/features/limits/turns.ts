@@ -1,10 +1,10 @@
 // Fair keys take turns by deficit round robin. Only a key's first job is in the workers' view. At its turn the key
 // may start as many jobs as its weight, and its next job then goes to the back of the queue. All turns of one
 // cycle share a place, so each key has one turn in each cycle, whichever workers serve it.
-import { dueAtOf, inQueue, isSplit, turnOf, type Turn } from '../../job/limits.js';
+import { dueAtOf, inQueue, turnOf, type Turn } from '../../job/limits.js';
 import type { JobHeader } from '../../store/jobs.js';
 import type { RecordChange, RecordRef } from '../../store/records.js';
-import { timeOf, type Waiter } from './waiter.js';
+import { familyLine, timeOf, type Waiter } from './waiter.js';
 
 const GROUP = '$turns';
 const KEPT_FOR = 86_400_000;
@@ -29,18 +29,37 @@ export interface LaneTurns {
   turnFor(waiter: Waiter, starts: number, reached: Reached): Turn;
 }
 
+/** The turn of a family, and the lane whose first job stands there. */
+export interface Lead {
+  at: number;
+  credit?: number | undefined;
+  lane?: string;
+}
+
+/** The lane or family that takes turns for the job. */
+export function takerOf({ family, lane }: Waiter): string {
+  return family ?? lane;
+}
+
 /** Its key has yet to earn a whole start. */
 export function lacksCredit(waiter: Waiter): boolean {
   return (turnOf(waiter.job, waiter)?.credit ?? 1) < 1 - ROUNDING;
 }
 
 export class Turns {
+  /**
+   * Jobs of fair lanes whose narrow limits have earlier jobs, which have stepped aside. They start nothing at their
+   * turns, so their lane leaves the key's weight to its other lanes meanwhile.
+   */
+  readonly followAside = new Set<Waiter>();
   readonly #sharesKeys: boolean;
   readonly #stored = new Map<string, string | null>();
   /** By the record of a queue and priority, the last place that has been given out. */
   readonly #backs = new Map<string, number>();
   /** By key, the places of its lanes. */
   readonly #lanes = new Map<string, Map<string, number>>();
+  /** By the line of a family. */
+  readonly #leads = new Map<string, Lead>();
 
   /** With `sharesKeys`, a key can have several lanes, for jobs with different limits. They share its weight. */
   constructor(sharesKeys: boolean) {
@@ -55,6 +74,8 @@ export class Turns {
       const { job, fair } = waiter;
       if (!fair) continue;
       if (this.#sharesKey(waiter)) records.set(fair.key, recordAt(fair.key));
+      const line = familyLine(waiter);
+      if (line) records.set(line, recordAt(line));
       if (job.queue !== last?.queue || job.priority !== last.priority)
         records.set(backKey(job), recordAt(backKey(job)));
       last = job;
@@ -66,14 +87,23 @@ export class Turns {
     this.#stored.set(key, stored);
   }
 
+  leadOf(line: string): Lead | undefined {
+    const stored = this.#stored.get(line);
+    return stored ? (JSON.parse(stored) as Lead) : undefined;
+  }
+
+  keepLead(line: string, lead: Lead): void {
+    this.#leads.set(line, lead);
+  }
+
   /**
-   * `holder` is the lane's job that has its turn. `siblings` has a job of each of the key's lanes that were read. A new
-   * cycle is placed no earlier than `from`.
+   * `holder` is the job that has the turn of its lane or family. `siblings` has a job of each of the key's lanes and
+   * families that were read. A new cycle is placed no earlier than `from`.
    */
-  of(holder: Waiter, siblings: readonly Waiter[], from: number): LaneTurns {
-    const { job, fair, lane } = holder;
-    const [given, at] = [turnOf(job, holder), timeOf(holder)];
-    const unread = this.#sharesKey(holder) ? this.#unreadLanes(holder, siblings) : 0;
+  of(holder: Waiter, siblings: readonly Waiter[], from: number, lead?: Lead): LaneTurns {
+    const { job, fair } = holder;
+    const [given, at] = lead ? [lead, lead.at] : [turnOf(job, holder), timeOf(holder)];
+    const unread = this.#sharesKey(holder) ? this.#unreadLanes(holder, at, siblings) : 0;
     const weight = fair!.weight / Math.min(siblings.length + unread, MOST_SHARES);
     const credit = given?.credit ?? Math.max(1, weight);
     const key = backKey(job);
@@ -91,7 +121,8 @@ export class Turns {
         const place = cycle > Math.max(reached.cycle, 2) ? back + 1 : timeOfCycle(cycle);
         if (cycle > 1) this.#backs.set(key, Math.max(place, this.#backs.get(key) ?? place));
         const lanes = this.#lanes.get(fair!.key);
-        if (lanes && lanes.size < MOST_SHARES) lanes.set(lane, place);
+        if (lanes && lanes.size < MOST_SHARES && !this.followAside.has(waiter))
+          lanes.set(takerOf(holder), place);
         const earned = (cycle - first) * weight;
         return { at: place, credit: credit + earned - starts, dueAt: dueAtOf(waiter.job, waiter) };
       },
@@ -105,29 +136,32 @@ export class Turns {
       value: String(at),
       expiresAt: Math.max(at, now) + KEPT_FOR,
     }));
-    const lanes = [...this.#lanes].flatMap(([key, places]) => {
-      const value = places.size > 0 ? JSON.stringify([...places]) : null;
-      return value === this.#stored.get(key) ? [] : { group: GROUP, key, value, expiresAt: now + KEPT_FOR };
-    });
-    return [...backs, ...lanes];
+    const changed = (key: string, value: string | null): RecordChange[] =>
+      value === this.#stored.get(key) ? [] : [{ group: GROUP, key, value, expiresAt: now + KEPT_FOR }];
+    const lanes = [...this.#lanes].flatMap(([key, places]) =>
+      changed(key, places.size > 0 ? JSON.stringify([...places]) : null),
+    );
+    const leads = [...this.#leads].flatMap(([line, lead]) => changed(line, JSON.stringify(lead)));
+    return [...backs, ...lanes, ...leads];
   }
 
-  #sharesKey(waiter: Waiter): boolean {
-    return this.#sharesKeys || waiter.hasSteppedAside || isSplit(waiter);
+  /** A split lane shares its key with the family of the jobs that have stepped aside. */
+  #sharesKey({ rules, isBatched }: Waiter): boolean {
+    return this.#sharesKeys || (!isBatched && rules.some(({ isNarrow }) => isNarrow));
   }
 
   /** How many more lanes the key has. */
-  #unreadLanes(holder: Waiter, siblings: readonly Waiter[]): number {
+  #unreadLanes(holder: Waiter, at: number, siblings: readonly Waiter[]): number {
     const { key } = holder.fair!;
     const lanes =
       this.#lanes.get(key) ?? new Map(JSON.parse(this.#stored.get(key) ?? '[]') as [string, number][]);
     this.#lanes.set(key, lanes);
-    lanes.delete(holder.lane);
+    lanes.delete(takerOf(holder));
     let unread = 0;
     for (const [other, place] of lanes) {
-      if (siblings.some(({ lane }) => lane === other)) continue;
+      if (siblings.some((sibling) => takerOf(sibling) === other)) continue;
       // A lane that was due a turn before this one and is not here has been held back, or emptied by hand.
-      if (place < timeOf(holder)) lanes.delete(other);
+      if (place < at) lanes.delete(other);
       else unread++;
     }
     return unread;

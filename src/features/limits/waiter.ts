@@ -13,7 +13,7 @@ export interface Waiter extends Subject, JobLimits {
 }
 
 export function waiterFor(job: JobHeader, spec: JobSpec | undefined, meta = readMeta(job)): Waiter {
-  const { rules, lane, isOrdered, fair, isBatched, hasSteppedAside } = storedLimits(job, meta);
+  const { rules, lane, isOrdered, fair, isBatched, family } = storedLimits(job, meta);
   const weight = spec?.fair && (spec.fair.weight ?? 1);
   const batch = isBatched && spec?.batch;
   return {
@@ -22,7 +22,7 @@ export function waiterFor(job: JobHeader, spec: JobSpec | undefined, meta = read
     lane: job.lane ?? lane,
     isOrdered,
     fair: fair && typeof weight === 'number' && weight !== fair.weight ? { ...fair, weight } : fair,
-    hasSteppedAside,
+    family,
     isBatched,
     batch,
     isDefined: spec !== undefined,
@@ -65,6 +65,11 @@ export function leadsLane(waiter: Waiter): boolean {
 /** Each queue has its own line for a limit, so that a paused one holds up no other. */
 export function lineOf({ key }: Rule, { queue }: JobHeader): string {
   return inQueue(key, queue);
+}
+
+/** The line in which its lane waits for its family's turn. Each priority has its own turns. */
+export function familyLine({ family, job }: Waiter): string | undefined {
+  return family && `${family}:${job.priority}`;
 }
 
 /** The rate limit with a cost in whose line the job stands, if any. */

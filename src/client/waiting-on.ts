@@ -1,5 +1,5 @@
 import { isRate } from '../features/limits/usage.js';
-import { isHeldBack, lineOf } from '../features/limits/waiter.js';
+import { familyLine, isHeldBack, lineOf, waiterFor } from '../features/limits/waiter.js';
 import { hasChildren, stepKey, stepRecord, tallyRecord } from '../features/steps/records.js';
 import type { StepState, Tally } from '../features/steps/records.js';
 import { readMeta } from '../job/meta-text.js';
@@ -26,6 +26,7 @@ function* limitWaits(jobs: readonly JobHeader[]): Plan<[string, WaitingOn][]> {
 
 function limitWait(job: JobHeader, first: JobHeader): WaitingOn {
   const { rules = [], fair, isBatched } = readMeta(job).limits ?? {};
+  if (first.line === familyLine(waiterFor(first, undefined))) return { kind: 'turn' };
   const inLine = rules.find((each) => lineOf(each, first) === first.line);
   if (!inLine && isBatched && first.state !== 'parked') return { kind: 'batch' };
   if (!inLine && fair && first.state !== 'parked') return { kind: 'turn' };

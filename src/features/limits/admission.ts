@@ -197,11 +197,14 @@ export class Admission {
    * What a batch costs is only known with all of its jobs, so one that sleeps in a line is left to sleep. A round with
    * no take, such as the audit's, may wake it, since its limit may have changed.
    */
-  #refusalOfBatch({ job, batch }: Waiter, rules: readonly Rule[]): Refusal | undefined {
+  #refusalOfBatch(waiter: Waiter, rules: readonly Rule[]): Refusal | undefined {
+    const { job, batch } = waiter;
     if (!batch || job.state !== 'waiting' || job.at <= this.#survey.now || this.#terms.queues.length === 0)
       return undefined;
     const rule = awaitedCostRule(job, rules);
-    return rule && { rule, until: job.at, isReserved: false };
+    const ofCostliest = rule && this.#room.refusalOf(waiter, [{ ...rule, cost: rule.max }]);
+    // If any cost would fit, it has only made way for another job, and must not shut the limit against that one.
+    return ofCostliest?.isReserved === false ? { ...ofCostliest, until: job.at } : undefined;
   }
 
   /** A deploy may have eased the limits that a job was pushed with, so those never make it sleep longer than its workers have. */

@@ -33,7 +33,7 @@ const tenant = (work: Work) => work.tenant;
 const user = (work: Work) => work.user;
 
 function kindOf(dice: Dice, number: number, sharedMax: number) {
-  const some = (...limits: [percent: number, limit: any][]) =>
+  const some = (...limits: [percent: number, limit: object][]) =>
     limits.filter(([percent]) => dice.chance(percent)).map(([, limit]) => limit);
   const batch = dice.sometimes(35, {
     size: dice.pick([2, 5, 20]),

@@ -83,11 +83,11 @@ describe('reading ahead', () => {
   test('stops asking for a long list at once, and for a short one in time', async () => {
     const run = await setUp();
     const lanesAskedFor = async () => (await run([front(5)])).sent[0].lanes;
-    for (const _ of range(2)) await run([front(5), lane(0, 500)]);
+    for (let plans = 0; plans < 2; plans++) await run([front(5), lane(0, 500)]);
     expect([await lanesAskedFor(), await lanesAskedFor()]).toEqual([lane(0, 500).lanes, undefined]);
 
-    for (const _ of range(2)) await run([front(5), lane(0)]);
-    for (const _ of range(100)) expect(await lanesAskedFor()).toBeDefined();
+    for (let plans = 0; plans < 2; plans++) await run([front(5), lane(0)]);
+    for (let plans = 0; plans < 100; plans++) expect(await lanesAskedFor()).toBeDefined();
     expect(await lanesAskedFor()).toBeUndefined();
   });
 });

@@ -178,6 +178,19 @@ describe.each(storeKinds)('batches on %s', (kind) => {
     expect(Math.min(times[1] - times[0], times[2] - times[1])).toBeGreaterThanOrEqual(100);
   });
 
+  test.each([
+    ['concurrency', {}],
+    ['rateLimit', { per: '1h' }],
+  ])('a job with a lower %s max does not start in the batch of another', async (option, span) => {
+    const limit = { max: (n: number) => (n === 12 ? 2 : 10), ...span };
+    const { job, calls } = recorded({ [option]: limit }, () => latch().opened);
+    const { queue, work } = await openQueue(kind, { jobs: [job] });
+    await queue.pushMany(job, range(15));
+    work(10);
+    await expect.poll(() => queue.counts()).toMatchObject({ default: { running: 12, waiting: 3 } });
+    expect(calls.flat()).toEqual(range(12));
+  });
+
   test('fair keys take turns with their batches', async () => {
     const { job, calls } = recorded({ fair: { key: (n: number) => Math.floor(n / 100) } });
     const { queue, drain } = await openQueue(kind, { jobs: [job] });

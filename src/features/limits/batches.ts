@@ -29,7 +29,7 @@ export function pack(
       groups.push(alone(waiter));
       continue;
     }
-    const rules = open && withCosts(open.rules, waiter.rules);
+    const rules = open && !isStricter(waiter.rules, open.rules) && withCosts(open.rules, waiter.rules);
     if (open && rules) Object.assign(open, { rules }).others.push(waiter);
     else {
       if (open) open.fillsUntil = undefined;
@@ -41,6 +41,11 @@ export function pack(
     open = undefined;
   }
   return groups;
+}
+
+/** A batch goes by its first job's `max`, so a job with a lower one has to begin the next. */
+function isStricter(rules: readonly Rule[], than: readonly Rule[]): boolean {
+  return rules.some(({ key, max }) => than.some((rule) => rule.key === key && rule.max > max));
 }
 
 function withCosts(rules: readonly Rule[], added: readonly Rule[]): readonly Rule[] | undefined {

@@ -58,6 +58,36 @@ describe.each(storeKinds)('steering on %s', (kind) => {
     },
   );
 
+  test.each([
+    ['cancel', { queue: 'top' }],
+    ['cancel', { job: 'top', state: 'waiting' }],
+    ['purge', { queue: 'top', state: 'waiting' }],
+  ] as const)('repeating a %s of %o that was cut short stops the descendants', async (verb, filter) => {
+    const child = defineJob({ name: 'child', data, handle: (_, { snooze }) => snooze('1h') });
+    const middle = defineJob({ name: 'middle', handle: (_, { step }) => step.all('all', child, range(3)) });
+    const top = defineJob({
+      name: 'top',
+      queue: 'top',
+      handle: (_, { step }) => step.call('middle', middle),
+    });
+    const { queue, another, store } = await openQueue(kind, { jobs: [child, middle, top] });
+    const id = await queue.push(top);
+    await queue.work({ queues: ['top', 'default'], stopWhenEmpty: true });
+    const read = store.read.bind(store);
+    const cut = vi.spyOn(store, 'read').mockImplementation(async (request) => {
+      if ((await read({ headers: [id] })).headers[0]!.state === 'cancelled') throw new Error('Cut.');
+      return read(request);
+    });
+    await expect(another({ store })[verb](filter)).rejects.toThrow('Cut.');
+    cut.mockRestore();
+    expect(await queue.count({ state: 'delayed' })).toBe(3);
+
+    await queue[verb](filter);
+    const states = (await queue.jobs()).map(({ state }) => state);
+    expect(states).toEqual(Array(verb === 'cancel' ? 5 : 0).fill('cancelled'));
+    expect((await store.read({ groups: [{ group: '$in-hand', prefix: '' }] })).groups[0].size).toBe(0);
+  });
+
   test('a purge of cancelled jobs leaves one that was retried since it was listed, and its children', async () => {
     const child = defineJob({ name: 'child', handle: (_, { snooze }) => snooze('1h') });
     const top = defineJob({ name: 'top', queue: 'top', handle: (_, { step }) => step.call('call', child) });

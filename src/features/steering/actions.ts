@@ -15,6 +15,9 @@ import { applyEvents } from '../writer.js';
  */
 export type IsMeant = (job: JobHeader) => boolean;
 
+/** Cancels or purges jobs. Answers with how many were meant. */
+export type Stop = (store: Store, jobs: readonly JobHeader[], isMeant: IsMeant) => Promise<number>;
+
 export interface Retried {
   retried: number;
   /** Why others were left as they were: each has lost its key to another job. */
@@ -77,7 +80,7 @@ export function purgeJobs(store: Store, jobs: readonly JobHeader[], isMeant = am
  * that are meant, from the top down, and then the jobs.
  */
 export async function stopFromTheTop(
-  stop: typeof cancelJobs,
+  stop: Stop,
   store: Store,
   jobs: readonly JobHeader[],
   isMeant: IsMeant,
@@ -173,7 +176,7 @@ export function isGivenUp({ state }: JobHeader): boolean {
   return state === 'failed' || state === 'cancelled';
 }
 
-function isCancelled({ state }: JobHeader): boolean {
+export function isCancelled({ state }: JobHeader): boolean {
   return state === 'cancelled';
 }
 
@@ -182,7 +185,7 @@ function isStoppedByCancel(job: JobHeader): boolean {
   return !hasEnded(job) || isCancelled(job);
 }
 
-function among(jobs: readonly JobHeader[]): IsMeant {
+export function among(jobs: readonly JobHeader[]): IsMeant {
   const ids = new Set(jobs.map(({ id }) => id));
   return ({ id }) => ids.has(id);
 }
@@ -205,7 +208,7 @@ function applied(moves: readonly Move[]): Move[] {
 }
 
 /** A running job may have kept its first step since it was read, also by the cancel that has ended it. */
-function mayHaveChildren(job: JobHeader): boolean {
+export function mayHaveChildren(job: JobHeader): boolean {
   const { steps, history } = readMeta(job);
   return job.state === 'running' || (steps ?? history?.mayStillRun) !== undefined;
 }

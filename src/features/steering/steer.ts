@@ -8,6 +8,7 @@ import { refuse } from '../../support/options.js';
 import { cancelJobs, forgetJobs, isGivenUp, purgeJobs, rescheduleJobs, retryJobs } from './actions.js';
 import { stopFromTheTop, type IsMeant } from './actions.js';
 import { matches, visible, type Filter } from './filter.js';
+import { ParentsInHand } from './in-hand.js';
 import { isIndexed, walk } from './walk.js';
 
 export type Action = { verb: 'cancel' | 'retry' | 'forget' | 'purge' } | { verb: 'reschedule'; to: When };
@@ -66,15 +67,16 @@ export async function steer(
   const isMeant: IsMeant = (job) =>
     isById ? job.id === target : wasThere(job) && only(job) && matches(filter, job, seenAt);
 
-  const total: Steered = { done: 0, duplicates: 0 };
+  const stop = verb === 'cancel' ? cancelJobs : verb === 'purge' ? purgeJobs : undefined;
+  const inHand = stop && !isById ? new ParentsInHand(store, verb, stop, filter, now) : undefined;
+  const total: Steered = { done: (await inHand?.finishEarlierCalls(isMeant)) ?? 0, duplicates: 0 };
   const actOn = async (jobs: JobHeader[]): Promise<number> => {
     if (action.verb === 'reschedule') {
       const dueAt = action.to.dueAt ?? now + action.to.delay;
       return rescheduleJobs(store, jobs, { type: 'rescheduled', dueAt, call }, isMeant);
     }
     if (action.verb === 'forget') return forgetJobs(store, jobs, isMeant);
-    if (action.verb !== 'retry')
-      return stopFromTheTop(action.verb === 'cancel' ? cancelJobs : purgeJobs, store, jobs, isMeant);
+    if (stop) return stopFromTheTop(inHand?.stop ?? stop, store, jobs, isMeant);
     const { retried, refusals } = await retryJobs(store, jobs.filter(comesBack), comesBack, isMeant);
     total.duplicates += refusals.length;
     total.refusal ??= refusals[0];

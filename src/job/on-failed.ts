@@ -24,8 +24,14 @@ export async function runOnFailed(
   const { id, attempts, dueAt, reason, error } = meta.givenUp!;
   const input = parseDataOrKeep(stored);
   const checked = await spec.data['~standard'].validate(input);
-  const { signal, log, services, queue } = context;
+  const { log, services, queue } = context;
   const job = { id, name: spec.name, queue: context.job.queue, attempt: attempts, dueAt: new Date(dueAt) };
-  const failed: FailedContext = { job, reason, error, signal, log, services, queue };
+  const failed: FailedContext = {
+    ...{ job, reason, error, log, services, queue },
+    // Only a handler that has read its signal can be cut short by it.
+    get signal() {
+      return context.signal;
+    },
+  };
   return spec.onFailed?.(checked.issues ? input : checked.value, failed);
 }

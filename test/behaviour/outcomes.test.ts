@@ -1,5 +1,6 @@
 // When a try counts as done, and when listeners hear of it.
 import { once } from 'node:events';
+import { setTimeout as lasting } from 'node:timers/promises';
 import { defineJob, PermanentError, unchecked } from 'drayq';
 import { describe, expect, test, vi } from 'vitest';
 import { StoreUnavailableError } from '../../src/support/errors.ts';
@@ -25,6 +26,20 @@ describe.each(storeKinds)('outcomes on %s', (kind) => {
       expect(await queue.find(id)).toMatchObject({ state: 'failed', reason: 'timed-out', attempts: 2 });
     },
   );
+
+  test('an onFailed that never looked at its signal has done its work, however late', async () => {
+    let calls = 0;
+    const job = defineJob({
+      name: 'charge',
+      retry: { tries: 1 },
+      handle: () => Promise.reject(new Error('No.')),
+      onFailed: () => lasting(60).then(() => void calls++),
+    });
+    const { queue, drain } = await openQueue(kind, { jobs: [job], timeout: '20ms' });
+    await queue.push(job);
+    await drain();
+    expect([calls, await queue.count({ state: 'failed' })]).toEqual([1, 1]);
+  });
 
   test('one that never looked at its signal has done its work, however late', async () => {
     const job = defineJob({

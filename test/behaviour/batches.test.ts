@@ -154,6 +154,20 @@ describe.each(storeKinds)('batches on %s', (kind) => {
       .toEqual(['cancelled', 'cancelled', 'completed', 'completed']);
   });
 
+  test('with retry.for, a batch goes on if its first job is cancelled before its start is noted', async () => {
+    const ends: boolean[] = [];
+    const { job } = recorded({ retry: { for: '1h' } }, async (items, { signal, queue }) => {
+      await queue.cancel(items[0].job.id);
+      const isNoted = async () => (await store.read({ headers: [items[1].job.id] })).headers[0]!.meta;
+      await expect.poll(isNoted).toContain('firstStart');
+      ends.push(signal.aborted);
+    });
+    const { queue, store, drain } = await openQueue(kind, { jobs: [job] });
+    await queue.pushMany(job, range(3));
+    await drain();
+    expect(ends).toEqual([false]);
+  });
+
   test.each([
     ["a worker's concurrency", {}, 2],
     ['a concurrency limit', { concurrency: { max: 2 } }, 10],

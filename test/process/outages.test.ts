@@ -5,6 +5,29 @@ import { sharedStoreKinds } from '../support/stores.ts';
 
 const serverKinds = sharedStoreKinds.filter((kind) => kind !== 'sqlite');
 
+test.runIf(serverKinds.includes('redis'))(
+  'a worker is not ended for a timeout that passes while its writes wait for the store',
+  async () => {
+    const server = await startServer('redis', { config: ['appendonly yes', 'appendfsync always'] });
+    onTestFinished(() => server.stop());
+    const app = await openApp('redis', { concurrency: 3, grace: '200ms' }, server.url);
+    const tree = await app.work();
+    const [longer] = await Promise.all([
+      app.push('quick', { ms: 3500 }),
+      app.push('reporting'),
+      app.push('saving'),
+    ]);
+    await expect.poll(() => app.ledger('start')).toHaveLength(3);
+    await server.kill();
+    app.open();
+    await app.sees('end', longer);
+    await server.restart();
+    await expect.poll(() => app.queue.counts().catch(() => 'down')).toEqual({});
+    expect(app.ledger('start')).toHaveLength(3);
+    expect(tree.output.stdout).not.toContain('its worker is ended');
+  },
+);
+
 describe.each(serverKinds)('workers on %s', (kind) => {
   test('lose no job through a restart under load, tell of the outage, and exit on time without the store', async () => {
     const server = await startServer(

@@ -8,7 +8,7 @@ import { messageOf } from '../../support/errors.js';
 import { outliveOutput } from '../../support/streams.js';
 import { CrashHandler } from '../../worker/crash.js';
 import { finishProcess } from '../../worker/finish-process.js';
-import type { TryWatcher } from '../../worker/loop/slots.js';
+import type { TryWatcher } from '../../worker/execution/attempt.js';
 import type { Worker } from '../../worker/loop/worker.js';
 import { endProgramsWithProcess } from '../../worker/programs.js';
 import type { Runtime } from '../../worker/runtime/runtime.js';
@@ -118,6 +118,7 @@ function watchTries({ concurrency, retryAfter, grace, maxBlocked }: Group, watch
   setInterval(() => status.beat(), interval).unref();
   return {
     started: (run) => void (run.watchdogEntry = status.add(run.job.id, run.route!.policy.timeout)),
+    timesOutIn: (run, delay) => status.setDeadline(run.watchdogEntry, delay),
     ended: (run) => status.remove(run.watchdogEntry),
   };
 }

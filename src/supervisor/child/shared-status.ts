@@ -49,6 +49,10 @@ export class SharedStatus {
     return index;
   }
 
+  setDeadline(index: number, delay: number): void {
+    this.#fields[index * FIELDS + DEADLINE] = monotonic() + delay;
+  }
+
   remove(index: number): void {
     this.#fields[index * FIELDS + SERIAL] = 0;
     this.#free.push(index);

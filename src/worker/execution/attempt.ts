@@ -10,8 +10,17 @@ import { Context } from './context.js';
 import { writeWhileRunning, type TryHost } from './handler-writes.js';
 import { Pause } from './outcome.js';
 import { logFieldsOf, type Run } from './run.js';
+import { Timeout } from './timeout.js';
+
+/** Under a parent, tells the watchdog thread which handlers are running, and until when they may. */
+export interface TryWatcher {
+  started(run: Run): void;
+  timesOutIn(run: Run, delay: number): void;
+  ended(run: Run): void;
+}
 
 export interface AttemptHost extends TryHost {
+  readonly watcher: TryWatcher | undefined;
   /** The runs that are past their timeout. */
   readonly timedOut: Set<Run>;
   /** Called once, when the handler and its middleware have ended. */
@@ -23,9 +32,10 @@ const NOTE_START_AFTER = 100;
 
 /** Runs one try of a job, with its timeout, middleware and span. */
 export function attempt(run: Run, host: AttemptHost): void {
-  const { runtime, timedOut } = host;
+  const { runtime, watcher } = host;
   const { timeout, retryFor } = run.route!.policy;
-  const stopTimeout = timeout === null ? undefined : startTimeout(run, timeout, timedOut);
+  watcher?.started(run);
+  if (timeout !== null) run.timeout = startTimeout(run, timeout, host);
   const needsNote = retryFor !== undefined && run.meta.history?.firstStart === undefined;
   const stopNote = needsNote ? startTimer(NOTE_START_AFTER, () => noteFirstStart(run, host)) : undefined;
 
@@ -33,8 +43,11 @@ export function attempt(run: Run, host: AttemptHost): void {
   const end = (hasThrown: boolean, value: unknown): void => {
     if (hasEnded) return;
     hasEnded = true;
-    stopTimeout?.();
+    run.timeout?.stop();
+    if (run.timeout) host.timedOut.delete(run);
     stopNote?.();
+    // Before its writes are done, since those may have to wait out an outage.
+    watcher?.ended(run);
     if (run.writes) void run.writes.then(() => host.ended(run, hasThrown, value));
     else host.ended(run, hasThrown, value);
   };
@@ -60,7 +73,13 @@ function traced(run: Run, { job }: Context, work: () => Promise<unknown>): Promi
 /** Writes down a first start that takes a while, so that `retry.for` counts from it even if the process dies. */
 function noteFirstStart(run: Run, host: TryHost): void {
   const startedAt = run.startedAt!;
-  writeWhileRunning(run, host, () => ({ type: 'startNoted', startedAt })).catch(host.runtime.outage.report);
+  const note = (each: Run): Promise<void> =>
+    writeWhileRunning(each, host, () => ({ type: 'startNoted', startedAt })).catch(
+      host.runtime.outage.report,
+    );
+  // The jobs of a batch are held each by itself.
+  if (run instanceof BatchRun) run.writes = Promise.all(run.members.map(note)).then(() => {});
+  else void note(run);
 }
 
 function callHandler(run: Run, context: Context, resolve: Run['resolve'], reject: Run['reject']): void {
@@ -130,18 +149,10 @@ async function throughMiddleware(
   return wasAwaited ? handled!.catch(() => undefined) : handled;
 }
 
-/** The timer cannot fire while the handler blocks, so the time is checked again when it is stopped. */
-function startTimeout(run: Run, timeout: number, timedOut: Set<Run>): () => void {
-  const deadline = performance.now() + timeout;
-  const expire = (): void =>
-    run.abort('timed-out', new TimedOutError(`The try took longer than ${formatDuration(timeout)}.`));
-  const cancel = startTimer(timeout, () => {
+function startTimeout(run: Run, length: number, { timedOut, watcher }: AttemptHost): Timeout {
+  const expire = (): void => {
     timedOut.add(run);
-    expire();
-  });
-  return () => {
-    cancel();
-    timedOut.delete(run);
-    if (performance.now() > deadline) expire();
+    run.abort('timed-out', new TimedOutError(`The try took longer than ${formatDuration(length)}.`));
   };
+  return new Timeout(length, expire, (delay) => watcher?.timesOutIn(run, delay));
 }

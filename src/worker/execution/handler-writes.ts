@@ -18,7 +18,7 @@ import { deferred, never } from '../../support/async.js';
 import { StoreUnavailableError } from '../../support/errors.js';
 import type { Logger } from '../../support/logger.js';
 import { pauseAfter } from '../../support/repeat.js';
-import { sleep } from '../../support/timers.js';
+import { nextTurn, sleep } from '../../support/timers.js';
 import type { Runtime } from '../runtime/runtime.js';
 import { Pause } from './outcome.js';
 import { logFieldsOf, type Run } from './run.js';
@@ -64,16 +64,18 @@ export function progressOf(run: Run, host: TryHost): JobContext['progress'] {
   const { backend, outage } = host.runtime;
   let latest: string;
   let next: Promise<void> | undefined;
+  const takeLatest = (): JobEvent => {
+    next = undefined;
+    return { type: 'progressReported', value: latest };
+  };
   return (value) => {
     if (run.route!.spec.batch) throw notInBatch(run.job.name, 'progress');
     backend.storeFor('progress', 'records');
     latest = toPlainJson(value ?? null, backend.maxDataSize, `${run.job.name}: progress`).text;
-    const written = (next ??= writeWhileRunning(run, host, () => {
-      next = undefined;
-      return { type: 'progressReported', value: latest };
-    }).catch(outage.report));
+    next ??= outage.unlessDown(writeWhileRunning(run, host, takeLatest).catch(outage.report));
     // After `completeWithin` the handler's own transaction has the job locked, so waiting would deadlock.
-    return run.completionTokens ? Promise.resolve() : written;
+    if (run.completionTokens) return Promise.resolve();
+    return outage.isDown ? nextTurn() : next;
   };
 }
 
@@ -138,13 +140,15 @@ function stepHostOf(run: Run, host: TryHost): StepHost {
   const { clock } = host.runtime;
   const { job, meta } = run;
   const { timeout, retryFor } = run.route!.policy;
+  const fromStore = <Answer>(call: Promise<Answer>): Promise<Answer> =>
+    run.timeout?.waitForStore(call) ?? call;
   return {
     jobId: job.id,
     jobName: job.name,
     signalSchema: (name) => signalSchema(run.route!.spec, name),
     tags: meta.tags,
     revivals: meta.history?.revivals ?? 0,
-    orderedLanes: () => orderedLanesOf(run, host),
+    orderedLanes: () => fromStore(orderedLanesOf(run, host)),
     // A cancel that crosses a job's first step writes the meta that it has read, which has no sign of that step.
     mayHaveKeptSteps: (meta.steps ?? meta.history) !== undefined,
     timeout,
@@ -163,7 +167,7 @@ function stepHostOf(run: Run, host: TryHost): StepHost {
 
     async readJournal(only) {
       const read = only ? { records: only } : { groups: [{ group: job.id, prefix: '' }] };
-      const { groups, records } = await readPatiently(run, host, read);
+      const { groups, records } = await fromStore(readPatiently(run, host, read));
       const found = groups[0] ?? new Map<string, string>();
       for (const [index, value] of records.entries()) if (value !== null) found.set(only![index]!.key, value);
       if (!hasUnopenedSteps(found)) return new Journal(job.id, found);
@@ -174,7 +178,8 @@ function stepHostOf(run: Run, host: TryHost): StepHost {
 
     async save(records, { add = [], isFinished }) {
       const hasRetryFor = retryFor !== undefined;
-      await writeWhileRunning(run, host, () => ({ type: 'stepKept', records, add, isFinished, hasRetryFor }));
+      const event: JobEvent = { type: 'stepKept', records, add, isFinished, hasRetryFor };
+      await fromStore(writeWhileRunning(run, host, () => event));
       if (run.isLost || run.isOver) throw new JobLost(run.abortReason?.message);
     },
   };

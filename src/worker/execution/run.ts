@@ -12,6 +12,7 @@ import type { Move, Subject } from '../../lifecycle/move.js';
 import type { TakenJob } from '../../store/jobs.js';
 import type { Deferred } from '../../support/async.js';
 import type { Route } from './routes.js';
+import type { Timeout } from './timeout.js';
 
 export type AbortCause = 'timed-out' | 'interrupted' | 'lost';
 
@@ -57,6 +58,7 @@ export class Run {
   /** End the handler's part of the try; the first call counts. */
   resolve!: (result: unknown) => void;
   reject!: (error: unknown) => void;
+  timeout: Timeout | undefined;
   endSpan: EndSpan | undefined;
   /** Its place in the memory that the watchdog reads. */
   watchdogEntry = -1;

@@ -41,9 +41,9 @@ export class ControlView {
 
   /** Answers whether it has changed. */
   async read(): Promise<boolean> {
-    const sentAt = performance.now();
     const [value = null] = (await this.#runtime.store.read({ records: [CONTROL_RECORD] })).records;
-    this.#seenAt = sentAt;
+    // From the answer, or the looks at a slow store would leave no time for writes.
+    this.#seenAt = performance.now();
     if (value === this.onlyIf?.value) return false;
     const { paused, cancelsUntil = 0 } = parseControl(value);
     this.cancelsUntil = cancelsUntil;

@@ -20,6 +20,8 @@ export class Leases {
   readonly #worker: string;
   readonly #lease: number;
   #renewedAt = 0;
+  /** Checks count from here, or those of a slow store would leave no time for writes. */
+  #answeredAt = 0;
   /** No lease of the worker's lapses before this. */
   #heldUntil = 0;
   /** On the store's clock. Undefined once a renewal has begun after that time. */
@@ -52,8 +54,11 @@ export class Leases {
 
   get renewalDueIn(): number {
     if (this.#held.runs.length === 0 && this.#doubts === 0) return Infinity;
-    const pause = Math.min(this.#lease / 3, this.#checksOftenUntil === undefined ? Infinity : CHECK_EVERY);
-    return this.#renewedAt + pause - performance.now();
+    const checkAt =
+      this.#checksOftenUntil === undefined
+        ? Infinity
+        : Math.max(this.#renewedAt, this.#answeredAt) + CHECK_EVERY;
+    return Math.min(this.#renewedAt + this.#lease / 3, checkAt) - performance.now();
   }
 
   /** The next renewal gives back what the worker does not know of, so no take may be under way. */
@@ -92,6 +97,7 @@ export class Leases {
     if (isInDoubt) await this.#giveBackUnknown(held.filter(({ id }) => !marked.has(id)));
     // A doubt that arose during an ordinary renewal needs one of its own, at once.
     this.#renewedAt = !isInDoubt && this.isInDoubt ? -Infinity : sentAt;
+    this.#answeredAt = performance.now();
     if (isInDoubt) this.#doubts--;
     if (storeTime > (this.#checksOftenUntil ?? Infinity)) this.#checksOftenUntil = undefined;
   }

@@ -4,7 +4,7 @@ import { isSnooze } from '../../job/snooze.js';
 import type { JobEvent } from '../../lifecycle/events.js';
 import { moveFor } from '../../lifecycle/machine.js';
 import { andThen, isPromise, mapInOrder, type MaybePromise } from '../../support/async.js';
-import { attempt, type AttemptHost } from '../execution/attempt.js';
+import { attempt, type AttemptHost, type TryWatcher } from '../execution/attempt.js';
 import { BatchRun } from '../execution/batch-run.js';
 import { eventAfterReturn, eventAfterThrow, GIVEN_BACK, INTERRUPTED } from '../execution/outcome.js';
 import { tallyOf } from '../execution/routes.js';
@@ -14,12 +14,6 @@ import type { Runtime } from '../runtime/runtime.js';
 import { Isolation, isSuspect } from './isolation.js';
 import { RunList } from './run-list.js';
 import { TryClock } from './try-clock.js';
-
-/** Under a parent, tells the watchdog thread which jobs are running. */
-export interface TryWatcher {
-  started(run: Run): void;
-  ended(run: Run): void;
-}
 
 export interface SlotOptions {
   concurrency: number;
@@ -35,6 +29,7 @@ export class Slots implements AttemptHost {
   readonly running: readonly Run[] = this.#running.runs;
   readonly runtime: Runtime;
   readonly submit: (run: Run) => void;
+  readonly watcher: TryWatcher | undefined;
   readonly timedOut = new Set<Run>();
   /** The free slots that the takes under way may fill. */
   reserved = 0;
@@ -51,6 +46,7 @@ export class Slots implements AttemptHost {
   constructor(runtime: Runtime, options: SlotOptions) {
     this.runtime = runtime;
     this.submit = options.submit;
+    this.watcher = options.watcher;
     this.#options = options;
     this.#clock = new TryClock(runtime.clock);
   }
@@ -62,7 +58,7 @@ export class Slots implements AttemptHost {
   get free(): number {
     const free = this.#options.concurrency - this.busy;
     // A parent ends a process whose job outstays its timeout, and new jobs would die with it.
-    if (free <= 0 || (this.#options.watcher && this.timedOut.size > 0)) return 0;
+    if (free <= 0 || (this.watcher && this.timedOut.size > 0)) return 0;
     return this.isolation.isOn ? 0 : free;
   }
 
@@ -128,7 +124,6 @@ export class Slots implements AttemptHost {
 
   ended(run: Run, hasThrown: boolean, value: unknown): void {
     if (run.isOver) return;
-    this.#options.watcher?.ended(run);
     const error =
       run instanceof BatchRun
         ? this.#finishBatch(run, hasThrown, value)
@@ -215,7 +210,6 @@ export class Slots implements AttemptHost {
   }
 
   #attempt(run: Run): void {
-    this.#options.watcher?.started(run);
     this.runtime.inContextOf(run, () => attempt(run, this));
   }
 

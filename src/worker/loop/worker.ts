@@ -8,6 +8,7 @@ import { newId } from '../../support/ids.js';
 import { Overlap } from '../../support/overlap.js';
 import { pauseAfter } from '../../support/repeat.js';
 import { Ticker } from '../../support/ticker.js';
+import type { TryWatcher } from '../execution/attempt.js';
 import { mayBeLastTry } from '../execution/batch-run.js';
 import { routesFor, type Routes } from '../execution/routes.js';
 import { Run } from '../execution/run.js';
@@ -15,7 +16,7 @@ import type { Runtime } from '../runtime/runtime.js';
 import { ControlView } from './control-view.js';
 import { Leases } from './leases.js';
 import { movesOf, PendingWrites } from './pending-writes.js';
-import { Slots, type TryWatcher } from './slots.js';
+import { Slots } from './slots.js';
 
 /** Smaller halves cost more in calls than they gain. */
 const SMALLEST_HALF = 10;
@@ -137,6 +138,9 @@ export class Worker {
       this.slots.isolation.advance();
 
     const free = this.#free;
+    const controlIn = control.dueIn(now, isIdle);
+    // A batch shows a cancel only through its take.
+    if (controlIn <= 0 && free === 0) return this.#lookAround(now);
     const sendIn = Math.min(writeIn, free > 0 ? this.#lookAt - now : Infinity);
     const overlapIn = this.#overlapIn(now);
     if (sendIn <= 0 && overlapIn <= 0) {
@@ -146,7 +150,6 @@ export class Worker {
       void this.#send(runs, free - half, now);
       return Infinity;
     }
-    const controlIn = control.dueIn(now, isIdle);
     if (controlIn <= 0) return this.#lookAround(now);
     if (isIdle && this.#options.catchUp) return this.#finishOrLookAgain(this.#options.catchUp);
     return Math.min(Math.max(sendIn, overlapIn), controlIn, leases.renewalDueIn);

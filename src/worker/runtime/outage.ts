@@ -1,3 +1,4 @@
+import { deferred } from '../../support/async.js';
 import { messageOf, StoreUnavailableError } from '../../support/errors.js';
 import type { Logger } from '../../support/logger.js';
 
@@ -8,6 +9,7 @@ const STEADY_AFTER = 10_000;
 export class Outage {
   readonly #log: Logger;
   readonly #logged = new Map<string, number>();
+  readonly #endWaits = new Set<() => void>();
   #isDown = false;
   #hasRelapsed = false;
   #failedAt = -Infinity;
@@ -25,10 +27,23 @@ export class Outage {
       }
       this.#isDown = true;
       this.#failedAt = performance.now();
+      for (const endWait of this.#endWaits) endWait();
     } else {
       this.rarely(message, () => this.#log.error(`The store refused a call. ${message}`));
     }
   };
+
+  get isDown(): boolean {
+    return this.#isDown;
+  }
+
+  /** Waits for a write that never rejects, but not through an outage. */
+  unlessDown(written: Promise<void>): Promise<void> {
+    const { promise, resolve } = deferred();
+    this.#endWaits.add(resolve);
+    void written.then(resolve);
+    return promise.finally(() => this.#endWaits.delete(resolve));
+  }
 
   recovered(): void {
     if (!this.#isDown || (this.#hasRelapsed && this.#failedLately)) return;

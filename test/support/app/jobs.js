@@ -51,6 +51,12 @@ export const quick = noted('quick', {}, ({ ms }) => ms && sleep(ms));
 export const held = noted('held', {}, () => untilOpen());
 export const heedful = noted('heedful', {}, untilOpenOrAborted);
 export const heedfulAlone = noted('heedful-alone', { concurrency: { max: 1 } }, untilOpenOrAborted);
+/** Each writes something once it is told to end, well within its timeout. */
+const timed = { timeout: '2s', retry: { tries: 1 } };
+export const reporting = noted('reporting', timed, (_, { progress }) =>
+  untilOpen().then(() => void progress(1)),
+);
+export const saving = noted('saving', timed, (_, { step }) => step.run('wait', () => untilOpen()));
 export const postponing = noted('postponing', { retry: { backoff: '5m' } }, async (_, { queue }) => {
   await queue.later('5m', quick, {});
   throw new Error('Not yet');

@@ -1,4 +1,4 @@
-import { defineJob } from 'drayq';
+import { defineJob, unchecked } from 'drayq';
 import type { Store } from 'drayq/store';
 import { describe, expect, test, vi } from 'vitest';
 import { z } from 'zod';
@@ -134,4 +134,43 @@ describe('many steps and children', () => {
       expect([pieces, isRefusing]).toEqual([[40, 40, 10], false]);
     },
   );
+});
+
+test.each(storeKinds)('children end while their parent keeps writing steps, on %s', async (kind) => {
+  let started = 0;
+  const child = defineJob({
+    name: 'child',
+    data: unchecked<number>(),
+    concurrency: { max: 1 },
+    handle: (n) => (started++, n),
+  });
+  const parent = defineJob({
+    name: 'parent',
+    keep: '1h',
+    async handle(_, { step }) {
+      const write = async () => {
+        for (let row = 0; started < 3; row++) await step.run(`row ${row}`, () => row);
+      };
+      return (await Promise.all([step.all('children', child, [1, 2, 3]), write()]))[0];
+    },
+  });
+  const { queue, work } = await openQueue(kind, { jobs: [parent, child] });
+  const id = await queue.push(parent);
+  work(5);
+  expect(await queue.result(id, { timeout: '20s' })).toEqual([1, 2, 3]);
+});
+
+test.each(storeKinds)('a loop of quick steps meets its timeout, on %s', async (kind) => {
+  const job = defineJob({
+    name: 'endless',
+    timeout: '100ms',
+    retry: { tries: 1 },
+    async handle(_, { step }) {
+      for (let row = 0; ; row++) await step.run(`row ${row}`, () => row);
+    },
+  });
+  const { queue, drain } = await openQueue(kind, { jobs: [job] });
+  const id = await queue.push(job);
+  await drain();
+  expect(await queue.find(id)).toMatchObject({ state: 'failed', reason: 'timed-out' });
 });

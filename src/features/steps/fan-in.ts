@@ -25,7 +25,7 @@ export const fanIn: Feature = {
     const children = batch.moves.filter(concernsParent);
     if (children.length === 0) return;
     // A child's ending may have to move its parent, so the parent's own move comes first.
-    const moving = new Set(batch.moves.map(({ job }) => job.id));
+    const moving = new Set(batch.moves.flatMap((move) => (keepsRunning(move) ? [] : move.job.id)));
     batch.postpone(children.filter((child) => moving.has(parentOf(child))));
     yield* report(
       batch,
@@ -36,6 +36,11 @@ export const fanIn: Feature = {
 
 function concernsParent(move: Move): boolean {
   return move.meta.parent !== undefined && changesEnding(move);
+}
+
+/** Such a move has no bearing on the children's endings. One that adds children writes their tally. */
+function keepsRunning({ job, transition: { set, add } }: Move): boolean {
+  return job.state === 'running' && Boolean(set && !set.state) && !add?.length;
 }
 
 function parentOf({ meta }: Move): string {
@@ -56,6 +61,7 @@ function* report(batch: Batch, children: readonly Move[]): Plan<void> {
     records: families.flatMap(({ id, steps }) => steps.map(([step]) => tallyRecord(id, step))),
     headers: families.map(({ id }) => id),
   };
+  const running = new Map(batch.moves.filter(keepsRunning).map((move) => [move.job.id, move]));
   let tallyIndex = 0;
   for (const [index, { id, moves, steps }] of families.entries()) {
     const records: RecordChange[] = [];
@@ -74,8 +80,10 @@ function* report(batch: Batch, children: readonly Move[]): Plan<void> {
     }
     const parent = headers[index];
     if (!parent) continue;
-    const news = closed.length > 0 ? [newsFor(parent, closed, now)] : [];
-    batch.moves.push(...news);
+    // A parent's own write shows as well as any that it still runs.
+    const own = running.get(id);
+    const news = closed.length > 0 ? [own ?? newsFor(parent, closed, now)] : [];
+    if (!own) batch.moves.push(...news);
     batch.write({ records }, [...moves, ...news]);
   }
 }

@@ -75,7 +75,7 @@ export interface EventDetails {
   /** It fails without starting. If no failure is given, its last one is the reason. */
   rejected: MayFail & { failure: Failure | undefined };
   /** A debounced job whose key has been pushed again since it first started. */
-  superseded: object;
+  superseded: { isKept: boolean };
   /** A transaction has cancelled it. */
   foundCancelled: { hasStarted?: boolean };
 

@@ -257,9 +257,9 @@ function reject({ job, meta }: Subject, event: JobEvent<'rejected'>, clock: Cloc
   return fail({ job, meta: noted }, attempt, event.onFailedData, at);
 }
 
-/** The job is deleted, like a push that a later one has replaced. One with `keep` or steps stays, as cancelled. */
-function supersede({ job, meta }: Subject, _event: unknown, clock: Clock): Transition {
-  if (!meta.definition?.keeps && !meta.steps) return { set: null };
+/** The job is deleted, like a push that a later one has replaced. One that is kept stays, as cancelled. */
+function supersede({ job, meta }: Subject, { isKept }: JobEvent<'superseded'>, clock: Clock): Transition {
+  if (!isKept) return { set: null };
   return endAsCancelled(meta, job.attempts - 1, clock.now());
 }
 

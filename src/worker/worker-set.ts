@@ -85,5 +85,6 @@ export class WorkerSet {
       await settlesWithin(SHUTDOWN_STEP_TIME / 4, stopped);
     }
     worker.detach();
+    if (!this.#options.endsProcess) this.#maintenance.keepPresent(worker);
   }
 }

@@ -3,6 +3,7 @@ import { MemoryStore } from 'drayq/store';
 import { createTestQueue } from 'drayq/testing';
 import { describe, expect, test } from 'vitest';
 import { CONTROL_RECORD } from '../../src/features/control/control.ts';
+import { lineTo } from '../support/line.ts';
 import { mortalWorker } from '../support/mortal-worker.ts';
 import { aborted, latch, openQueue } from '../support/queues.ts';
 import { storeKinds } from '../support/stores.ts';
@@ -87,6 +88,66 @@ describe.each(storeKinds)('cancelling on %s', (kind) => {
     // A job that was retried is kept.
     await queue.purge(id);
     expect(await residue()).toEqual([]);
+  });
+
+  test('a retry waits for a cancelled handler that has outlived the stop of its worker', async () => {
+    const { open, opened } = latch();
+    let starts = 0;
+    const job = defineJob({ name: 'long', handle: () => (starts++ ? undefined : opened) });
+    const { queue, another, work, stateOf } = await openQueue(kind, { jobs: [job] });
+    const id = await queue.push(job);
+    const stop = new AbortController();
+    const working = queue.work({ signal: stop.signal });
+    await expect.poll(() => starts).toBe(1);
+    stop.abort();
+    await working;
+    await queue.cancel(id);
+    await queue.retry(id);
+    work(1, another());
+    await expect.poll(() => stateOf(id)).toBe('waiting');
+    expect(starts).toBe(1);
+    open();
+    await expect.poll(() => starts).toBe(2);
+  });
+
+  test.each(['progress', 'steps'])('a cancel reaches a full worker that keeps writing %s', async (what) => {
+    let isAborted = false;
+    const busy = defineJob({
+      name: 'busy',
+      async handle(_, { progress, step, signal }) {
+        for (let row = 0; !isAborted && !signal.aborted; row++)
+          await (what === 'steps' ? step.run(`row ${row}`, () => row) : progress(row));
+      },
+    });
+    const quiet = defineJob({
+      name: 'quiet',
+      handle: (_, { signal }) => aborted(signal).catch(() => void (isAborted = true)),
+    });
+    const { queue, work } = await openQueue(kind, { jobs: [busy, quiet], retryAfter: '1h' });
+    const id = await queue.push(quiet);
+    await queue.push(busy);
+    work(2);
+    await expect.poll(() => queue.count({ state: 'running' })).toBe(2);
+    await queue.cancel(id);
+    await expect.poll(() => isAborted).toBe(true);
+  });
+
+  test.each(['id', 'queue'])('repeating a cancel by %s that was cut short aborts the handler', async (by) => {
+    let isAborted = false;
+    const job = defineJob({
+      name: 'long',
+      handle: (_, { signal }) => aborted(signal).catch(() => void (isAborted = true)),
+    });
+    const { queue, another, store, work, stateOf } = await openQueue(kind, { jobs: [job], retryAfter: '1h' });
+    const id = await queue.push(job);
+    const target = by === 'id' ? id : { queue: 'default' };
+    work();
+    await expect.poll(() => stateOf(id)).toBe('running');
+    const cutShort = another({ store: lineTo(store, (method) => method === 'locked') });
+    await expect(cutShort.cancel(target)).rejects.toThrow('Down.');
+    expect(await stateOf(id)).toBe('cancelled');
+    await queue.cancel(target);
+    await expect.poll(() => isAborted).toBe(true);
   });
 
   test('a cancelled job is not a failed one', async () => {

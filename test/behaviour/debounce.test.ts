@@ -71,6 +71,49 @@ describe.each(storeKinds)('debouncing on %s', (kind) => {
     expect(starts).toEqual([2]);
   });
 
+  test.each(['was retried', 'the config keeps'])('an older job that %s ends as cancelled', async (how) => {
+    const isRetried = how === 'was retried';
+    const job = defineJob({
+      name: 'render',
+      data: unchecked<number>(),
+      debounce: { wait: '1ms' },
+      retry: { tries: isRetried ? 1 : 2, backoff: '1h' },
+      handle: (version) => (version === 1 ? Promise.reject(new Error('No.')) : undefined),
+    });
+    const { queue, drain, stateOf } = await openQueue(kind, {
+      jobs: [job],
+      ...(!isRetried && { keep: '1h' }),
+    });
+    const id = await queue.push(job, 1);
+    await expect.poll(() => stateOf(id)).toBe('pending');
+    await drain();
+    await (isRetried ? queue.retry(id) : queue.reschedule(id, 0));
+    await queue.push(job, 2);
+    await drain();
+    expect(await stateOf(id)).toBe('cancelled');
+  });
+
+  test('an older job is cancelled with its children', async () => {
+    const child = defineJob({ name: 'child', queue: 'other', handle() {} });
+    const parent = defineJob({
+      name: 'parent',
+      data: unchecked<number>(),
+      debounce: { wait: '1ms' },
+      handle: (version, { step }) =>
+        version === 1 && Promise.all([step.call('call', child), step.waitFor('go')]),
+    });
+    const { queue, stateOf } = await openQueue(kind, { jobs: [parent, child] });
+    const drain = () => queue.work({ stopWhenEmpty: true, queues: ['default'] });
+    const id = await queue.push(parent, 1);
+    await expect.poll(() => stateOf(id)).toBe('pending');
+    await drain();
+    await queue.push(parent, 2);
+    await queue.signal(id, 'go');
+    await drain();
+    expect(await stateOf(id)).toBe('cancelled');
+    expect(await queue.jobs({ job: child })).toMatchObject([{ state: 'cancelled' }]);
+  });
+
   test('a failed job is retried, unless newer data has come', async () => {
     const job = defineJob({
       name: 'sync',

@@ -47,9 +47,10 @@ export function purgeJobs(store: Store, jobs: readonly JobHeader[], isMeant = am
       return { type: isCancelled(job) ? 'notified' : 'cancelled' };
     });
     const cancels = moves.filter(({ event }) => event.type === 'cancelled');
-    await signalHandlers(store, cancels);
+    const cancelled = moves.flatMap(({ job, event }) => (event.type === 'purged' ? [] : job));
+    await signalHandlers(store, cancelled);
     let count = moves.filter(({ job }) => isCounted(job)).length;
-    const parents = moves.flatMap(({ job, event }) => (event.type === 'purged' ? [] : job.id));
+    const parents = cancelled.map(({ id }) => id);
     if (parents.length === 0) return count;
 
     for (const id of parents) inHand.add(id);
@@ -102,10 +103,19 @@ async function finishCancelling(
   moves: readonly Move[],
   isMeant: IsMeant,
 ): Promise<number> {
-  await signalHandlers(store, moves);
   // Also for a job that was cancelled before, so that repeating a call that was cut short completes it.
   const cancelled = [...moves.map(({ job }) => job), ...jobs.filter(isCancelled)];
+  await signalHandlers(store, cancelled);
   const parents = cancelled.filter(mayHaveChildren).map(({ id }) => id);
+  return cancelChildren(store, parents, isMeant);
+}
+
+/** With their own descendants. Answers with how many of those were meant. */
+export async function cancelChildren(
+  store: Store,
+  parents: readonly string[],
+  isMeant: IsMeant = () => true,
+): Promise<number> {
   let count = 0;
   for await (const children of childrenOf(store, parents)) {
     const cancels = await apply(store, children, among(children), () => ({ type: 'cancelled' }));
@@ -115,8 +125,9 @@ async function finishCancelling(
   return count;
 }
 
-async function signalHandlers(store: Store, cancels: readonly Move[]): Promise<void> {
-  if (cancels.some(({ job }) => job.state === 'running')) await announceCancel(store);
+async function signalHandlers(store: Store, cancelled: readonly JobHeader[]): Promise<void> {
+  if (cancelled.some((job) => job.state === 'running' || readMeta(job).history?.mayStillRun))
+    await announceCancel(store);
 }
 
 /**

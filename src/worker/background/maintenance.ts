@@ -1,7 +1,12 @@
 import { hostname } from 'node:os';
 import { Audit, AUDIT_EVERY } from '../../features/limits/audit.js';
 import { saveStatistics } from '../../features/monitoring/history.js';
-import { ANNOUNCE_EVERY, announceWorker, withdrawWorker } from '../../features/monitoring/presence.js';
+import {
+  ANNOUNCE_EVERY,
+  announceWorker,
+  vouchForWorker,
+  withdrawWorker,
+} from '../../features/monitoring/presence.js';
 import { configId } from '../../job/schedule/entry.js';
 import { deferred } from '../../support/async.js';
 import { repeat, type Repeating, type Round } from '../../support/repeat.js';
@@ -26,6 +31,7 @@ export class Maintenance {
   readonly #startedAt: number;
   readonly #loops: Pick<Repeating, 'stop'>[] = [];
   readonly #announced = new Set<string>();
+  readonly #detached = new Set<string>();
   readonly #relays: Relaying[];
   #lastFirstRound = Promise.resolve();
 
@@ -76,13 +82,27 @@ export class Maintenance {
     if (backend.has('lanes')) await new Audit(store, jobs).step();
   };
 
+  /** For a worker whose handlers outlive the stop. While it is present, a retry of a cancelled job waits for them. */
+  keepPresent({ id, stopped }: Worker): void {
+    const { store, backend } = this.#runtime;
+    if (!backend.has('records')) return;
+    this.#detached.add(id);
+    // The application may have closed the store, and a presence that is left behind expires.
+    const ignore = (): void => {};
+    const timer = setInterval(() => void vouchForWorker(store, id).catch(ignore), ANNOUNCE_EVERY).unref();
+    stopped
+      .finally(() => clearInterval(timer))
+      .then(() => withdrawWorker(store, id))
+      .catch(ignore);
+  }
+
   async stop(): Promise<void> {
     const { store, backend } = this.#runtime;
     await Promise.all(this.#loops.map((loop) => loop.stop()));
     if (!backend.has('records')) return;
     await Promise.all([
       this.#saveStatistics(),
-      ...[...this.#announced].map((id) => withdrawWorker(store, id)),
+      ...[...this.#announced].filter((id) => !this.#detached.has(id)).map((id) => withdrawWorker(store, id)),
     ]);
   }
 

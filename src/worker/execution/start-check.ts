@@ -1,5 +1,6 @@
 import type { StandardSchemaV1 } from '@standard-schema/spec';
 import { runningHandlers } from '../../features/control/cancelled-handlers.js';
+import { cancelChildren } from '../../features/steering/actions.js';
 import { describeIssues, parseData } from '../../job/data.js';
 import type { Failure } from '../../job/errors.js';
 import { failure } from '../../job/failure.js';
@@ -43,7 +44,7 @@ export function checkStart(run: Run, now: number, runtime: Runtime): Obstacle {
   if (history?.isSetAside) return GIVEN_BACK;
   if (started === 0 && job.expiresAt !== null && job.expiresAt <= now)
     return { type: 'expired', onFailedData };
-  if (unique?.kind === 'debounce' && !job.hasKey) return { type: 'superseded' };
+  if (unique?.kind === 'debounce' && !job.hasKey) return supersede(run, runtime);
   if (!route) {
     const why = failure(
       'unknown-job',
@@ -59,6 +60,18 @@ export function checkStart(run: Run, now: number, runtime: Runtime): Obstacle {
     started > 0 && retryFor !== undefined && now > (history?.firstStart ?? now) + retryFor;
   if (started >= tries || isPastDeadline) return { type: 'rejected', failure: undefined, onFailedData };
   return (history?.mayStillRun ? afterOldHandler : readData)(run, now, runtime);
+}
+
+/** For a debounced job that has lost its key. Its children go first: while it is held, their ends cannot wake it. */
+export async function supersede({ job, meta, route }: Run, { store, outage }: Runtime): Promise<JobEvent> {
+  try {
+    if (meta.steps) await cancelChildren(store, [job.id]);
+  } catch (error) {
+    outage.report(error);
+    return GIVEN_BACK;
+  }
+  const keeps = route?.policy.keep ?? meta.definition?.keeps;
+  return { type: 'superseded', isKept: Boolean(keeps || meta.history?.revivals || meta.steps) };
 }
 
 async function afterOldHandler(run: Run, now: number, runtime: Runtime): Promise<JobEvent | undefined> {

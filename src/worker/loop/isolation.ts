@@ -4,6 +4,7 @@ import { deferred, type Deferred } from '../../support/async.js';
 import { writeWhileRunning, type TryHost } from '../execution/handler-writes.js';
 import { GIVEN_BACK } from '../execution/outcome.js';
 import type { Run } from '../execution/run.js';
+import { supersede } from '../execution/start-check.js';
 
 /** A job that has run for this long is not waited for, or one long job would hold up the suspects for good. */
 const LONG_RUNNING = 20_000;
@@ -56,7 +57,7 @@ export class Isolation {
       const instead = await obstacle.promise;
       if (instead) return instead;
       await writeWhileRunning(run, this.#host, () => ({ type: 'setAside', isWaiting: false }));
-      return (await this.#isSuperseded(run)) ? { type: 'superseded' } : undefined;
+      return (await this.#isSuperseded(run)) ? supersede(run, this.#host.runtime) : undefined;
     } catch (error) {
       this.#waiting.delete(run);
       this.#host.runtime.outage.report(error);

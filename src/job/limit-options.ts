@@ -9,6 +9,8 @@ export interface Limit {
   option: 'concurrency' | 'rateLimit';
   /** Tells it from the definition's other limits of its kind: its name, or its place among those without one. */
   id: string | number;
+  /** Names it in a message, as in `rateLimit[1]`. */
+  path: string;
   name?: string | undefined;
   max: number | DataFunction;
   key?: DataFunction | undefined;
@@ -39,7 +41,7 @@ function orFunction(reader: read.Reader<number>): read.Reader<number | DataFunct
 
 function limits(
   option: Limit['option'],
-  readOne: read.Reader<Omit<Limit, 'option' | 'id'>>,
+  readOne: read.Reader<Omit<Limit, 'option' | 'id' | 'path'>>,
 ): read.Reader<Limit[]> {
   return (value, where) => {
     if (Array.isArray(value) && (value.length === 0 || value.length > MOST_LIMITS))
@@ -54,7 +56,17 @@ function limits(
     );
     if (repeated) read.refuse(`${where}: a name that comes twice`, repeated.name, 'Give each limit its own.');
     let unnamed = 0;
-    return list.map((limit) => ({ ...limit, option, id: limit.name ?? unnamed++ }));
+    return list.map((limit, index) => {
+      const place = Array.isArray(value) ? `[${index}]` : '';
+      const { cost, max } = limit;
+      if (typeof cost === 'number' && typeof max === 'number' && cost > max)
+        read.refuse(
+          `${where}${place}.cost`,
+          cost,
+          `No job could start under a max of ${max}. Lower it, or raise max.`,
+        );
+      return { ...limit, option, path: option + place, id: limit.name ?? unnamed++ };
+    });
   };
 }
 

@@ -12,6 +12,8 @@ export interface Rule {
   /** The same for all jobs that share the limit and have the same key. */
   readonly key: string;
   readonly max: number;
+  /** A function gave this `max` of 1, so other jobs of the key may have more. */
+  readonly mayDiffer?: true | undefined;
   /** Only a rate limit has these. */
   readonly per?: number | undefined;
   readonly cost?: number | undefined;
@@ -40,6 +42,8 @@ export interface JobLimits {
   readonly isBatched?: true | undefined;
 }
 
+/** A cost has to be above 0. */
+const NO_COST = 1e-9;
 const MOST_CACHED = 4000;
 const LONGEST_CACHED = 200;
 const digests = new Map<string, string>();
@@ -69,7 +73,7 @@ export function limitsOf(
   };
   const ordered = concurrency.findIndex((limit) => limit.ordered);
   const rules = [...concurrency, ...rateLimit].map((limit, index) => {
-    const key = keyOf(job, limit.option, data, limit, conceal);
+    const key = keyOf(job, limit.path, data, limit, conceal);
     const differs = fair && key !== undefined && key !== fairKey;
     if (fair && index === ordered && key !== fairKey)
       throw new DrayqError(
@@ -95,12 +99,12 @@ function ruleFor(
   data: unknown,
   isNarrow: boolean | undefined,
 ): Rule {
-  const { option, id, name, per } = limit;
-  const max = valueOf(limit.max, data, positiveCount, job, `${option}.max`);
-  const cost = limit.cost && valueOf(limit.cost, data, positiveNumber, job, 'rateLimit.cost');
+  const { option, path, id, name, per } = limit;
+  const max = valueOf(limit.max, data, positiveCount, job, `${path}.max`);
+  const cost = limit.cost && valueOf(limit.cost, data, positiveNumber, job, `${path}.cost`);
   if (cost && cost > max)
     throw new DrayqError(
-      `${job.name}: the job costs ${cost}, and the rateLimit${name ? ` ${name}` : ''} allows ${max}, so it could never start. Split it, or raise max.`,
+      `${job.name}: the job costs ${cost}, and the ${name ? `rateLimit ${name}` : path} allows ${max}, so it could never start. Split it, or raise max.`,
     );
   const digested =
     name !== undefined
@@ -113,6 +117,7 @@ function ruleFor(
     id: id || undefined,
     key: `${option[0]}:${digested}`,
     max,
+    mayDiffer: (max === 1 && typeof limit.max === 'function') || undefined,
     per,
     cost,
     isNarrow: isNarrow || undefined,
@@ -199,7 +204,7 @@ function currentRule(rule: Rule, job: JobSpec): Rule | undefined {
   const max = typeof limit.max === 'number' ? limit.max : rule.max;
   const given = typeof limit.cost === 'function' ? rule.cost : limit.cost;
   // A job that has become too costly is let through, to be refused by a worker that can say why.
-  const cost = given && Math.min(given, max);
+  const cost = given && (given > max ? NO_COST : given);
   const isSame = max === rule.max && cost === rule.cost && limit.per === rule.per;
   return isSame ? rule : { ...rule, max, per: limit.per, cost };
 }

@@ -145,7 +145,7 @@ export function fromData(job: JobSpec, option: string, compute: KeyFunction, dat
 /** Calls one of a definition's key functions. A missing field must not put every job under one key. */
 export function keyOf(
   job: JobSpec,
-  option: 'unique' | 'debounce' | 'fair' | 'batch' | 'rateLimit' | 'concurrency',
+  option: string,
   data: unknown,
   { key }: { key?: KeyFunction | undefined } = {},
   conceal?: Conceal,

@@ -167,12 +167,21 @@ test.each([
   expect(await queue.counts()).toEqual({});
 });
 
+test('a message says which limit of a list has a bad key', async () => {
+  const concurrency = [{ max: 1 }, { max: 1, key: () => undefined as never }];
+  const { queue } = await openQueue('memory');
+  await expect(queue.push(defineJob({ name: 'job', concurrency }))).rejects.toThrow(
+    'concurrency[1].key returned',
+  );
+});
+
 test.each([
   [{ rateLimit: [] }, /from 1 to 10/],
   [{ concurrency: range(11).map(() => ({ max: 1 })) }, /from 1 to 10/],
   [{ concurrency: range(2).map(() => ({ max: 1, name: 'twice' })) }, /comes twice/],
   [{ concurrency: range(2).map(() => ({ max: 1, ordered: true })) }, /ordered/],
   [{ concurrency: { max: 1, cost: 2 } }, /cost/],
+  [{ rateLimit: [{ max: 5, per: '1s', cost: 10 }] }, /rateLimit\[0\]\.cost is 10.*max of 5/s],
 ])('a list that cannot work is refused (%#)', (options, message) => {
   expect(() => defineJob({ name: 'job', ...options })).toThrow(message);
 });

@@ -10,7 +10,16 @@ import { isFilling, Lineup, type Candidate, type LineupTerms, type Place } from 
 import { Room, type Refusal } from './room.js';
 import type { Survey } from './survey.js';
 import type { Reached } from './turns.js';
-import { awaitedCostRule, leadsLane, lineOf, hasSinglePermit, staysInOrder, type Waiter } from './waiter.js';
+import { isRate } from './usage.js';
+import {
+  awaitedCostRule,
+  isInOldLane,
+  leadsLane,
+  lineOf,
+  hasSinglePermit,
+  staysInOrder,
+  type Waiter,
+} from './waiter.js';
 
 export interface Terms extends LineupTerms {
   slots: number;
@@ -68,7 +77,10 @@ export class Admission {
     for (const [name, { goesOn }] of survey.lanes)
       if (goesOn && !this.#closedLanes.has(name)) this.unsettled.add(name);
     // A job that has just joined its lane is the first there, if all those before it have started.
-    for (const { lane } of this.#lineup.behind) if (!this.#closedLanes.has(lane)) this.unsettled.add(lane);
+    // It may also fill a batch that has been left to wait, or be more urgent than the job that is held back.
+    for (const { lane, job } of this.#lineup.behind)
+      if (!this.#closedLanes.has(lane) || (job.lane === null && this.#closedLanes.get(lane) === 'blocked'))
+        this.unsettled.add(lane);
   }
 
   /** A lane is left alone while one of its jobs has a move that does not simply take it out. */
@@ -114,7 +126,7 @@ export class Admission {
     const closed = isInLineOnly ? undefined : this.#closedLanes.get(lane);
     if (job.state === 'delayed' || (job.state === 'waiting' && job.line === null))
       this.#close(lane, 'blocked');
-    else if (dueAtOf(job, first) > this.#survey.now) this.#delay(first);
+    else if (dueAtOf(job, first) > this.#survey.now || isInOldLane(first)) this.#delay(first);
     else if (closed === 'blocked' || (closed && (first.fair || first.batch || first.isOrdered)))
       this.#putBehind(first);
     else if (!closed) return this.#decideByLimits(candidate, place, !isInLineOnly);
@@ -149,7 +161,11 @@ export class Admission {
     const hasSlot = this.#slots > 0 && !(first.fair && this.#isTurnPending);
     const narrowRefusal = family && !refusal && isWanted && hasSlot && this.#room.refusalOf(asking, rules);
 
-    if (refusal && !(refusal.isReserved && job.state === 'limited' && !hasSlot)) {
+    // Only its own workers shut a rate limit for a job in view, since its queue may be paused or have none.
+    const isForOthers = refusal !== undefined && isRate(refusal.rule) && !queues.includes(job.queue);
+    const staysInView = job.state === 'limited' && (isForOthers || (refusal?.isReserved && !hasSlot));
+
+    if (refusal && !staysInView) {
       this.#awaitRoom(first, asking, rules, refusal, this.#placementOf(candidate));
     } else if (narrowRefusal) {
       const turn = this.#useTurn(candidate, place)!;

@@ -1,5 +1,5 @@
 import { dueAtOf, type Rule } from '../../job/limits.js';
-import type { Waiter } from './waiter.js';
+import { isInOldLane, type Waiter } from './waiter.js';
 
 /** Jobs that start together, as one start for their limits. Most jobs are a group by themselves. */
 export interface Group {
@@ -25,7 +25,7 @@ export function pack(
   let open: Group | undefined;
   for (const waiter of waiters) {
     const dueAt = dueAtOf(waiter.job, waiter);
-    if (!waiter.batch || dueAt > now || runsAlone(waiter)) {
+    if (!waiter.batch || dueAt > now || isInOldLane(waiter) || runsAlone(waiter)) {
       groups.push(alone(waiter));
       continue;
     }

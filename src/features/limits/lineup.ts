@@ -8,7 +8,15 @@ import { alone, pack, type Group } from './batches.js';
 import { Family } from './family.js';
 import type { Listed, Survey } from './survey.js';
 import { takerOf, type LaneTurns, type Lead } from './turns.js';
-import { familyLine, isDueBefore, hasSinglePermit, timeOf, type Waiter } from './waiter.js';
+import {
+  awaitedLine,
+  familyLine,
+  isDueBefore,
+  hasSinglePermit,
+  lineOf,
+  timeOf,
+  type Waiter,
+} from './waiter.js';
 
 export interface Candidate extends Group {
   /** It cannot start in this round, since more of its lane has to be read first. It stands for those jobs. */
@@ -62,6 +70,8 @@ export class Lineup {
   readonly #backlog: Front | undefined;
   /** By fair key, a job of each of its lanes or families. */
   readonly #lanesOfKey: Map<string, Waiter[]>;
+  /** By the line of the limit that it waits for, the first job of each lane that takes no turns. */
+  readonly #rivals: Map<string | undefined, Waiter[]>;
   /** The candidates of each lane that is in a family. */
   readonly #familyLanes: Candidate[][] = [];
 
@@ -74,7 +84,13 @@ export class Lineup {
     for (const [first] of byLane.values())
       if (first!.fair && !survey.usage.turns.followAside.has(first!)) takers.set(takerOf(first!), first!);
     this.#lanesOfKey = groupBy(takers.values(), ({ fair }) => fair!.key);
-    for (const [name, waiters] of byLane) this.#addLane(waiters.sort(byPlace), survey.lanes.get(name));
+    for (const waiters of byLane.values()) waiters.sort(byPlace);
+    const firsts = takers.size > 0 ? Array.from(byLane.values(), ([first]) => first!) : [];
+    this.#rivals = groupBy(
+      firsts.filter(({ fair, isOrdered }) => !fair && !isOrdered),
+      awaitedLine,
+    );
+    for (const [name, waiters] of byLane) this.#addLane(waiters, survey.lanes.get(name));
     for (const [line, lanes] of groupBy(this.#familyLanes, ([head]) => familyLine(head!.first)!))
       this.#addFamily(line, lanes);
     for (const [queueIndex, front] of survey.fronts.entries()) {
@@ -201,7 +217,7 @@ export class Lineup {
 
   #turnsOf(holder: Waiter, lead?: Lead): LaneTurns {
     const siblings = this.#lanesOfKey.get(holder.fair!.key) ?? [holder];
-    return this.#survey.usage.turns.of(holder, siblings, this.#backOf(holder.job.queue), lead);
+    return this.#survey.usage.turns.of(holder, siblings, this.#backOf(holder), lead);
   }
 
   #isOvertaken({ job }: Waiter): boolean {
@@ -214,10 +230,17 @@ export class Lineup {
     return this.#survey.fronts[this.#terms.queues.indexOf(queue)];
   }
 
-  /** The present, or the end of the plain jobs in view while they have a backlog, so that those take turns too. */
-  #backOf(queue: string): number {
-    const { now } = this.#survey;
-    return Math.min(now, this.#frontOf(queue)?.pending.at(-1)?.at ?? now) + 1;
+  /**
+   * The present, unless jobs without `fair` have a backlog at the same workers or limit. Then it is just behind the
+   * first of those, so that they and the fair keys take turns.
+   */
+  #backOf({ job, rules }: Waiter): number {
+    const plain = this.#frontOf(job.queue)?.pending.findLast(({ priority }) => priority === job.priority);
+    let back = Math.min(this.#survey.now, plain?.at ?? Infinity);
+    for (const rule of this.#rivals.size > 0 ? rules : [])
+      for (const rival of this.#rivals.get(lineOf(rule, job)) ?? [])
+        if (rival.job.priority === job.priority) back = Math.min(back, timeOf(rival));
+    return back + 1;
   }
 
   #candidatesOf(waiters: readonly Waiter[], goesOn: boolean, hasNewcomers: boolean): Candidate[] {

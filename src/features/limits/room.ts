@@ -2,7 +2,7 @@ import { inQueue, type Rule } from '../../job/limits.js';
 import type { JobHeader } from '../../store/jobs.js';
 import type { Claim } from './rate-window.js';
 import { isRate, type Usage } from './usage.js';
-import { awaitedCostRule, lineOf, type Waiter } from './waiter.js';
+import { lineOf, type Waiter } from './waiter.js';
 
 export interface Refusal {
   rule: Rule;
@@ -83,6 +83,12 @@ export class Room {
     { rule, until, isReserved }: Refusal,
   ): string | null {
     const line = lineOf(rule, job);
+    // The room that it has just waited for is kept for one span, or the two limits might never be open together.
+    const waited = rules.find((each) => isRate(each) && each !== rule && lineOf(each, job) === job.line);
+    if (waited)
+      this.#usage.windows
+        .get(waited.key)!
+        .claim(line, job, waited.cost ?? 1, Math.min(until, this.#now + waited.per!), this.#offerTime);
     if (isRate(rule)) {
       // Cheaper jobs, and those of other queues, must not keep using up the room that this one waits for.
       if (isReserved) return line;
@@ -90,15 +96,10 @@ export class Room {
       this.#usage.windows.get(rule.key)!.claim(line, job, rule.cost ?? 1, until, this.#offerTime);
       return line;
     }
-    // The room that it has just waited for is kept for one span, or the two limits might never be open together.
-    const waited = awaitedCostRule(job, rules);
-    if (waited)
-      this.#usage.windows
-        .get(waited.key)!
-        .claim(line, job, waited.cost!, this.#now + waited.per!, this.#offerTime);
     const permits = this.#usage.permits.of(rule.key);
-    // A job that ends has its own lane looked at.
-    if (!isReserved && job.line !== line && permits.holders.size > 0 && permits.lane === lane) return null;
+    // A job that ends has its own lane looked at. Without a line, `waitingOn` names the first limit.
+    const needsNoLine = rule === rules[0] && permits.holders.size > 0 && permits.lane === lane;
+    if (!isReserved && job.line !== line && needsNoLine) return null;
     if (!permits.lineNamed(line)) permits.lines.push([line, 0]);
     return line;
   }

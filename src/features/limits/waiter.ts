@@ -49,9 +49,16 @@ export function staysInOrder({ job, meta, transition }: Move): boolean {
   return isOrdered && storedLimits(job, transition.set?.meta ?? meta).lane === lane;
 }
 
+/** A debounced push has given it the data of another batch, and it has yet to leave the lane of the old one. */
+export function isInOldLane({ job, meta, isBatched }: Waiter): boolean {
+  if (!isBatched || meta.unique?.kind !== 'debounce' || job.lane === null) return false;
+  return job.lane !== storedLimits(job, meta).lane;
+}
+
 /** Its start leaves no room for the next job of its lane. A fair key's next job still has to be given its turn. */
 export function hasSinglePermit({ rules, fair, isBatched }: Waiter): boolean {
-  return !fair && !isBatched && rules.some(({ option, max }) => option === 'concurrency' && max === 1);
+  if (fair || isBatched) return false;
+  return rules.some(({ option, max, mayDiffer }) => option === 'concurrency' && max === 1 && !mayDiffer);
 }
 
 /**
@@ -65,6 +72,11 @@ export function leadsLane(waiter: Waiter): boolean {
 /** Each queue has its own line for a limit, so that a paused one holds up no other. */
 export function lineOf({ key }: Rule, { queue }: JobHeader): string {
   return inQueue(key, queue);
+}
+
+/** For the first job of a lane. It needs no line to wait for its first limit. */
+export function awaitedLine({ job, rules }: Waiter): string | undefined {
+  return job.line ?? (rules[0] && lineOf(rules[0], job));
 }
 
 /** The line in which its lane waits for its family's turn. Each priority has its own turns. */

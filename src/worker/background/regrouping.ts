@@ -10,8 +10,8 @@ import { groupBy } from '../../support/collections.js';
 import type { Runtime } from '../runtime/runtime.js';
 
 const AT_ONCE = 100;
-/** Jobs that are changed go to the limited ones and on to the parked ones, where they would hide the rest. */
-const STATES: StoredState[] = ['limited', 'parked', 'waiting', 'pending'];
+/** The first two have the first jobs of lanes, which show whether a backlog is parked behind them. */
+const STATES: StoredState[] = ['limited', 'waiting', 'parked', 'pending'];
 
 /** By id, the limits that a job should have, and the meta that they are to replace. */
 type Changes = Map<string, { limits: JobLimits; meta: string | null }>;
@@ -22,6 +22,7 @@ export class Regrouping {
   readonly #queues: readonly string[];
   /** What is left of this pass. */
   #lists: { queue: string; state: StoredState; after?: Position | undefined }[] = [];
+  #hasFoundChanges = false;
 
   constructor(runtime: Runtime, queues: Iterable<string>) {
     this.#runtime = runtime;
@@ -32,8 +33,10 @@ export class Regrouping {
   /** Reads each list for as long as its pages have jobs to change. Answers whether the pass goes on. */
   async step(): Promise<boolean> {
     const { store } = this.#runtime;
-    if (this.#lists.length === 0)
+    if (this.#lists.length === 0) {
       this.#lists = this.#queues.flatMap((queue) => STATES.map((state) => ({ queue, state })));
+      this.#hasFoundChanges = false;
+    }
     const [list] = this.#lists;
     if (!list) return false;
     const page = await store.list({ ...list, limit: AT_ONCE, maxData: 0 });
@@ -41,9 +44,13 @@ export class Regrouping {
     // To tell takes a job's data, so the first and the last of each name speak for the page.
     const samples = [...groupBy(jobs, ({ name }) => name).values()].flatMap((all) => [all[0]!, all.at(-1)!]);
     if ((await this.#changesOf([...new Set(samples)])).size === 0) {
-      this.#lists.shift();
+      // No take comes to a parked backlog, and other jobs may stand in front of it.
+      if (this.#hasFoundChanges && list.state === 'parked' && page.length === AT_ONCE)
+        list.after = page.at(-1);
+      else this.#lists.shift();
       return this.#lists.length > 0;
     }
+    this.#hasFoundChanges = true;
     const changes = await this.#changesOf(jobs);
     await applyEvents(store, jobs, (job) => {
       const change = changes.get(job.id);

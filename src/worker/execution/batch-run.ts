@@ -36,8 +36,14 @@ export class BatchRun extends Run {
   }
 }
 
-/** Whether a job would be given up on if its next try failed. Such a try runs alone, so that no other job can fail it. */
-export function mayBeLastTry({ attempts }: JobHeader, meta: JobMeta, route: Route | undefined): boolean {
+export function runsAlone(job: JobHeader, meta: JobMeta, route: Route | undefined): boolean {
+  // The id of a job that was cancelled may still stand for the permits of its old batch.
+  const mayHoldPermits = meta.history?.mayStillRun === true && route?.spec.concurrency !== undefined;
+  return mayHoldPermits || mayBeLastTry(job, meta, route);
+}
+
+/** Whether a job would be given up on if its next try failed. No other job must be able to fail such a try. */
+function mayBeLastTry({ attempts }: JobHeader, meta: JobMeta, route: Route | undefined): boolean {
   const { tries = Infinity, retryFor } = route?.policy ?? {};
   const hasLostWorker = lastFailure(meta)?.reason === 'worker-died' && attempts > 1;
   return attempts + 1 >= tries || hasLostWorker || (retryFor !== undefined && attempts > 0);

@@ -9,7 +9,7 @@ import { Overlap } from '../../support/overlap.js';
 import { pauseAfter } from '../../support/repeat.js';
 import { Ticker } from '../../support/ticker.js';
 import type { TryWatcher } from '../execution/attempt.js';
-import { mayBeLastTry } from '../execution/batch-run.js';
+import { runsAlone } from '../execution/batch-run.js';
 import { routesFor, type Routes } from '../execution/routes.js';
 import { Run } from '../execution/run.js';
 import type { Runtime } from '../runtime/runtime.js';
@@ -81,7 +81,7 @@ export class Worker {
     this.#dispatcher = new Dispatcher({
       jobs: runtime.jobs,
       stopsWhenEmpty: options.catchUp !== undefined,
-      runsAlone: ({ job, meta }) => mayBeLastTry(job, meta, this.#routes(job.queue, job.name)),
+      runsAlone: ({ job, meta }) => runsAlone(job, meta, this.#routes(job.queue, job.name)),
     });
     this.#writer = writerFor(runtime.store, this.#dispatcher);
     const submit = (run: Run): void => {

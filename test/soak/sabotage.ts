@@ -71,7 +71,7 @@ export const SABOTAGES: Record<string, { check: Check; edits: [string, string][]
     check: 'steering',
     edits: [['?? now + action.to.delay', '?? now + action.to.delay / 2']],
   },
-  'shallow-purge': { check: 'steering', edits: [['? cancelJobs : purgeJobs', '? cancelJobs : cancelJobs']] },
+  'shallow-purge': { check: 'steering', edits: [['? purgeJobs :', '? cancelJobs :']] },
   'ignored-cancel': { check: 'steering', edits: [['if (move) changes.push(', 'if (false) changes.push(']] },
   'eager-event': {
     check: 'endings',

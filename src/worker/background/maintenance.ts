@@ -83,17 +83,16 @@ export class Maintenance {
   };
 
   /** For a worker whose handlers outlive the stop. While it is present, a retry of a cancelled job waits for them. */
-  keepPresent({ id, stopped }: Worker): void {
+  keepPresent({ id, slots }: Worker): void {
     const { store, backend } = this.#runtime;
     if (!backend.has('records')) return;
     this.#detached.add(id);
-    // The application may have closed the store, and a presence that is left behind expires.
-    const ignore = (): void => {};
-    const timer = setInterval(() => void vouchForWorker(store, id).catch(ignore), ANNOUNCE_EVERY).unref();
-    stopped
-      .finally(() => clearInterval(timer))
-      .then(() => withdrawWorker(store, id))
-      .catch(ignore);
+    const timer = setInterval(() => {
+      const isGone = slots.running.length === 0;
+      if (isGone) clearInterval(timer);
+      // The application may have closed the store, and a presence that is left behind expires.
+      (isGone ? withdrawWorker : vouchForWorker)(store, id).catch(() => {});
+    }, ANNOUNCE_EVERY).unref();
   }
 
   async stop(): Promise<void> {

@@ -149,10 +149,10 @@ async function throughMiddleware(
   return wasAwaited ? handled!.catch(() => undefined) : handled;
 }
 
-function startTimeout(run: Run, length: number, { timedOut, watcher }: AttemptHost): Timeout {
+function startTimeout(run: Run, length: number, { timedOut, watcher, runtime }: AttemptHost): Timeout {
   const expire = (): void => {
     timedOut.add(run);
     run.abort('timed-out', new TimedOutError(`The try took longer than ${formatDuration(length)}.`));
   };
-  return new Timeout(length, expire, (delay) => watcher?.timesOutIn(run, delay));
+  return new Timeout(length, runtime.outage, expire, (delay) => watcher?.timesOutIn(run, delay));
 }

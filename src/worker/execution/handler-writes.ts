@@ -18,7 +18,7 @@ import { deferred, never } from '../../support/async.js';
 import { StoreUnavailableError } from '../../support/errors.js';
 import type { Logger } from '../../support/logger.js';
 import { pauseAfter } from '../../support/repeat.js';
-import { nextTurn, sleep } from '../../support/timers.js';
+import { sleep } from '../../support/timers.js';
 import type { Runtime } from '../runtime/runtime.js';
 import { Pause } from './outcome.js';
 import { logFieldsOf, type Run } from './run.js';
@@ -64,18 +64,16 @@ export function progressOf(run: Run, host: TryHost): JobContext['progress'] {
   const { backend, outage } = host.runtime;
   let latest: string;
   let next: Promise<void> | undefined;
-  const takeLatest = (): JobEvent => {
-    next = undefined;
-    return { type: 'progressReported', value: latest };
-  };
   return (value) => {
     if (run.route!.spec.batch) throw notInBatch(run.job.name, 'progress');
     backend.storeFor('progress', 'records');
     latest = toPlainJson(value ?? null, backend.maxDataSize, `${run.job.name}: progress`).text;
-    next ??= outage.unlessDown(writeWhileRunning(run, host, takeLatest).catch(outage.report));
+    const written = (next ??= writeWhileRunning(run, host, () => {
+      next = undefined;
+      return { type: 'progressReported', value: latest };
+    }).catch(outage.report));
     // After `completeWithin` the handler's own transaction has the job locked, so waiting would deadlock.
-    if (run.completionTokens) return Promise.resolve();
-    return outage.isDown ? nextTurn() : next;
+    return run.completionTokens ? Promise.resolve() : outage.unlessDown(written);
   };
 }
 

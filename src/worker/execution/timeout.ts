@@ -1,10 +1,13 @@
 import { startTimer } from '../../support/async.js';
+import type { Outage } from '../runtime/outage.js';
 
-/** A store that takes longer to answer is as good as down. */
-const SLOWEST_ANSWER = 1000;
+/** A store that is down has refused a call by then. */
+const LONGEST_SILENCE = 10_000;
+const LOOK_EVERY = 1000;
 
 /** The timeout of one try. An outage is not the job's fault, so the time that its steps wait for one does not count. */
 export class Timeout {
+  readonly #outage: Outage;
   readonly #onExpiry: () => void;
   readonly #onPostponed: (delay: number) => void;
   #deadline: number;
@@ -17,7 +20,8 @@ export class Timeout {
   #isUndecided = false;
 
   /** `onPostponed` is told for how long from now the handler may still run. */
-  constructor(length: number, onExpiry: () => void, onPostponed: (delay: number) => void) {
+  constructor(length: number, outage: Outage, onExpiry: () => void, onPostponed: (delay: number) => void) {
+    this.#outage = outage;
     this.#onExpiry = onExpiry;
     this.#onPostponed = onPostponed;
     this.#deadline = performance.now() + length;
@@ -36,15 +40,18 @@ export class Timeout {
   }
 
   #fire(): void {
-    this.#isUndecided = this.#calls > 0;
+    const mayBeDown =
+      performance.now() - this.#silentSince < LONGEST_SILENCE ||
+      this.#outage.hasFailedSince(this.#silentSince);
+    this.#isUndecided = this.#calls > 0 && mayBeDown;
     if (!this.#isUndecided) return this.#expire();
-    this.#restart(SLOWEST_ANSWER);
-    this.#onPostponed(2 * SLOWEST_ANSWER);
+    this.#restart(LOOK_EVERY);
+    this.#onPostponed(2 * LOOK_EVERY);
   }
 
   #noteAnswer(): void {
     const now = performance.now();
-    const lost = now - this.#silentSince > SLOWEST_ANSWER ? now - this.#silentSince : 0;
+    const lost = this.#outage.hasFailedSince(this.#silentSince) ? now - this.#silentSince : 0;
     this.#calls--;
     this.#silentSince = now;
     if (this.#isOver || (lost === 0 && !this.#isUndecided)) return;

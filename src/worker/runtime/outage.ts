@@ -1,6 +1,7 @@
-import { deferred } from '../../support/async.js';
+import { deferred, type Deferred } from '../../support/async.js';
 import { messageOf, StoreUnavailableError } from '../../support/errors.js';
 import type { Logger } from '../../support/logger.js';
+import { nextTurn } from '../../support/timers.js';
 
 /** A store that answers reads and refuses writes seems to come and go. After a relapse it has to work for this long. */
 const STEADY_AFTER = 10_000;
@@ -9,7 +10,8 @@ const STEADY_AFTER = 10_000;
 export class Outage {
   readonly #log: Logger;
   readonly #logged = new Map<string, number>();
-  readonly #endWaits = new Set<() => void>();
+  /** By write, the wait for it. */
+  readonly #waits = new Map<Promise<void>, Deferred>();
   #isDown = false;
   #hasRelapsed = false;
   #failedAt = -Infinity;
@@ -27,22 +29,28 @@ export class Outage {
       }
       this.#isDown = true;
       this.#failedAt = performance.now();
-      for (const endWait of this.#endWaits) endWait();
+      for (const wait of this.#waits.values()) wait.resolve();
+      this.#waits.clear();
     } else {
       this.rarely(message, () => this.#log.error(`The store refused a call. ${message}`));
     }
   };
 
-  get isDown(): boolean {
-    return this.#isDown;
+  /** The time is one of `performance.now()`. */
+  hasFailedSince(time: number): boolean {
+    return this.#failedAt >= time;
   }
 
   /** Waits for a write that never rejects, but not through an outage. */
   unlessDown(written: Promise<void>): Promise<void> {
-    const { promise, resolve } = deferred();
-    this.#endWaits.add(resolve);
-    void written.then(resolve);
-    return promise.finally(() => this.#endWaits.delete(resolve));
+    // A loop that awaits this must not block the process.
+    if (this.#isDown) return nextTurn();
+    let wait = this.#waits.get(written);
+    if (!wait) {
+      this.#waits.set(written, (wait = deferred()));
+      void written.finally(() => this.#waits.delete(written)).then(wait.resolve);
+    }
+    return wait.promise;
   }
 
   recovered(): void {

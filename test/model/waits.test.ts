@@ -86,6 +86,21 @@ test.each([
   expect(startsOf('both')).toHaveLength(1);
 });
 
+test('tenants that have reached their own limit while they waited for a shared one hold up no other', async () => {
+  const { simulation, startsOf, define, push, work } = scene();
+  const rateLimit = { name: 'api', max: 1, per: '10s' };
+  const concurrency = { name: 'tenant', max: 1, key: tenant };
+  const jobs = [define('sync', { rateLimit, concurrency }), define('export', { concurrency }, 3_600_000)];
+  const tenants = range(5).map((tenant) => ({ tenant }));
+  await work(jobs);
+  await push(jobs[0], [{ tenant: 'first' }, ...tenants]);
+  await simulation.runFor(100);
+  await push(jobs[1], tenants);
+  await push(jobs[0], [{ tenant: 'free' }]);
+  await simulation.runFor(11_000);
+  expect(startsOf('sync').map(tenant)).toEqual(['first', 'free']);
+});
+
 test('cheap jobs do not starve a costly one that also waits for another rate limit', async () => {
   const { simulation, startsOf, define, push, work } = scene();
   const requests = { name: 'requests', max: 5, per: '1s' };
@@ -163,7 +178,7 @@ test('a new fair key gets its turn although a plain job of lower priority has wa
 test.each([
   ['rateLimit', { name: 'crm', max: 4, per: '400ms' }],
   ['concurrency', { name: 'crm', max: 2 }],
-])('a fair key takes turns with a later backlog without fair at their %s', async (option, limit) => {
+])('fair keys take turns with a later backlog without fair at their %s', async (option, limit) => {
   const { simulation, starts, startsOf, define, push, work } = scene();
   const jobs = [
     define('fair', { fair: { key: tenant }, [option]: limit }, 200),
@@ -174,6 +189,10 @@ test.each([
   for (const each of many(200)) await push(jobs[1], [each]).then(() => simulation.runFor(1));
   await simulation.runFor(60_000, () => starts.length >= 160);
   expect(Math.min(startsOf('fair').length, startsOf('other').length)).toBeGreaterThanOrEqual(40);
+
+  await push(jobs[0], [{ tenant: 'new' }]);
+  await simulation.runFor(1500);
+  expect(starts.map(tenant)).toContain('new');
 });
 
 test('an urgent job that falls due passes the job of its fair key that a limit holds back', async () => {

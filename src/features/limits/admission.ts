@@ -224,8 +224,8 @@ export class Admission {
   }
 
   /** A deploy may have eased the limits that a job was pushed with, so those never make it sleep longer than its workers have. */
-  #wakeTime({ job, isDefined }: Waiter, { until }: Refusal): number {
-    if (isDefined || this.#terms.queues.includes(job.queue)) return until;
+  #wakeTime({ job, spec }: Waiter, { until }: Refusal): number {
+    if (spec || this.#terms.queues.includes(job.queue)) return until;
     return Math.min(until, job.state === 'waiting' ? job.at : this.#survey.now);
   }
 

@@ -2,7 +2,7 @@ import { inQueue, type Rule } from '../../job/limits.js';
 import type { JobHeader } from '../../store/jobs.js';
 import type { Claim } from './rate-window.js';
 import { isRate, type Usage } from './usage.js';
-import { lineOf, type Waiter } from './waiter.js';
+import { isKeyed, lineOf, type Waiter } from './waiter.js';
 
 export interface Refusal {
   rule: Rule;
@@ -77,15 +77,13 @@ export class Room {
   }
 
   /** Notes that a job waits for the limit. Gives its line, or null if its lane is looked at anyway. */
-  awaitRoom(
-    { job, lane }: Waiter,
-    rules: readonly Rule[],
-    { rule, until, isReserved }: Refusal,
-  ): string | null {
+  awaitRoom(waiter: Waiter, rules: readonly Rule[], { rule, until, isReserved }: Refusal): string | null {
+    const { job, lane } = waiter;
     const line = lineOf(rule, job);
     // The room that it has just waited for is kept for one span, or the two limits might never be open together.
+    // A key at its own limit must not hold up the others, so there only a job with a cost keeps it.
     const waited = rules.find((each) => isRate(each) && each !== rule && lineOf(each, job) === job.line);
-    if (waited)
+    if (waited && (waited.cost !== undefined || !isKeyed(waiter, rule)))
       this.#usage.windows
         .get(waited.key)!
         .claim(line, job, waited.cost ?? 1, Math.min(until, this.#now + waited.per!), this.#offerTime);

@@ -102,12 +102,14 @@ export class Turns {
    */
   of(holder: Waiter, siblings: readonly Waiter[], from: number, lead?: Lead): LaneTurns {
     const { job, fair } = holder;
-    const [given, at] = lead ? [lead, lead.at] : [turnOf(job, holder), timeOf(holder)];
+    const key = backKey(job);
+    const last = Number(this.#stored.get(key) ?? -Infinity);
+    const [given, stored] = lead ? [lead, lead.at] : [turnOf(job, holder), timeOf(holder)];
+    // Where a backlog keeps the turns in the past, a new key joins them there.
+    const at = given || last === -Infinity ? stored : Math.min(stored, Math.max(last, from));
     const unread = this.#sharesKey(holder) ? this.#unreadLanes(holder, at, siblings) : 0;
     const weight = fair!.weight / Math.min(siblings.length + unread, MOST_SHARES);
     const credit = given?.credit ?? Math.max(1, weight);
-    const key = backKey(job);
-    const last = Number(this.#stored.get(key) ?? -Infinity);
     const back = Math.max(last + 1, at + 1, from);
     const first = at < last ? 0 : 1;
     const cycleOf = (start: number): number =>

@@ -9,7 +9,7 @@ import { comparePositions, type JobHeader, type Position } from '../../store/job
 export interface Waiter extends Subject, JobLimits {
   batch: JobSpec['batch'];
   /** Without its definition, as in a process that only steers, it has the limits of its push. */
-  isDefined: boolean;
+  spec: JobSpec | undefined;
 }
 
 export function waiterFor(job: JobHeader, spec: JobSpec | undefined, meta = readMeta(job)): Waiter {
@@ -25,7 +25,7 @@ export function waiterFor(job: JobHeader, spec: JobSpec | undefined, meta = read
     family,
     isBatched,
     batch,
-    isDefined: spec !== undefined,
+    spec,
     // The rule that stands in for those of format 1 does not say which of the limits it is.
     rules: spec && meta.limits ? currentRules(rules, spec) : rules,
   };
@@ -82,6 +82,11 @@ export function awaitedLine({ job, rules }: Waiter): string | undefined {
 /** The line in which its lane waits for its family's turn. Each priority has its own turns. */
 export function familyLine({ family, job }: Waiter): string | undefined {
   return family && `${family}:${job.priority}`;
+}
+
+/** Whether the limit has a `key`, as far as is known. */
+export function isKeyed({ spec }: Waiter, { option, id = 0 }: Rule): boolean {
+  return spec?.[option]?.find((limit) => limit.id === id)?.key !== undefined;
 }
 
 /** The rate limit with a cost in whose line the job stands, if any. */

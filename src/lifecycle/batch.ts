@@ -1,7 +1,7 @@
 import { writeMeta } from '../job/meta-text.js';
 import type { Exchange, Exchanged, Plan, Take, Write } from '../store/contract.js';
 import type { JobChange, JobPatch, NewJob } from '../store/jobs.js';
-import type { RecordChange } from '../store/records.js';
+import type { RecordChange, RecordRef } from '../store/records.js';
 import type { EventType } from './events.js';
 import type { Move, Patch, Transition } from './move.js';
 
@@ -15,8 +15,13 @@ export interface Feature {
   written?(batch: Batch, exchanged: Exchanged): void;
   /** Called in its place if no answer came, so the batch may or may not have applied. */
   unanswered?(batch: Batch): void;
-  /** A record that has this value if the job was taken from the move's worker, which shows even once the job is gone. */
-  traceOfLoss?: (move: Move) => RecordChange;
+  /** Shows that the job was taken from the move's worker, even once the job is gone. */
+  traceOfLoss?: (move: Move) => Trace;
+}
+
+/** A record by whose value one can tell that something has happened. */
+export interface Trace extends RecordRef {
+  isShownBy(value: string | null): boolean;
 }
 
 /** Moves that apply together, with further effects of theirs. */

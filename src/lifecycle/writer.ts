@@ -1,9 +1,8 @@
 import { readMeta, writeMeta } from '../job/meta-text.js';
 import type { Exchange, Exchanged, Plan, Store, Take } from '../store/contract.js';
 import type { JobHeader } from '../store/jobs.js';
-import type { RecordChange } from '../store/records.js';
 import { StoreUnavailableError } from '../support/errors.js';
-import { Batch, type Feature } from './batch.js';
+import { Batch, type Feature, type Trace } from './batch.js';
 import type { JobEvent } from './events.js';
 import { moveFor } from './machine.js';
 import { clockAt, type Move } from './move.js';
@@ -159,12 +158,12 @@ export class Writer {
     const witnesses = refused.map((move) => (move.isInDoubt ? this.#witnessesOf(move) : []));
     const { headers, records } = await this.#store.read({
       headers: refused.map(({ job }) => job.id),
-      records: witnesses.flat().map(({ record }) => record),
+      records: witnesses.flat().map(({ trace: { group, key } }) => ({ group, key })),
     });
     for (const [index, move] of refused.entries()) {
       const current = headers[index]!;
       const { set } = move.transition;
-      const [witness] = witnesses[index]!.filter(({ record }) => records.shift() === record.value);
+      const [witness] = witnesses[index]!.filter(({ trace }) => trace.isShownBy(records.shift()!));
       if (!witness?.hasApplied && (current?.token === move.job.token || set === undefined)) continue;
       const looksApplied =
         move.isInDoubt && (set ? set.meta && current?.meta === writeMeta(set.meta) : !current);
@@ -174,12 +173,14 @@ export class Writer {
   }
 
   /** Records that show what became of a move where its job's row cannot: a step keeps the token, and others delete jobs too. */
-  #witnessesOf(move: Move): { record: RecordChange; hasApplied: boolean }[] {
+  #witnessesOf(move: Move): { trace: Trace; hasApplied: boolean }[] {
     const { set, add, records } = move.transition;
-    if (add && records?.[0]) return [{ record: records[0], hasApplied: true }];
+    const [record] = records ?? [];
+    if (add && record)
+      return [{ trace: { ...record, isShownBy: (value) => value === record.value }, hasApplied: true }];
     if (set !== null || !this.#store.capabilities.includes('records')) return [];
     return this.#features.flatMap(({ traceOfLoss }) =>
-      traceOfLoss ? { record: traceOfLoss(move), hasApplied: false } : [],
+      traceOfLoss ? { trace: traceOfLoss(move), hasApplied: false } : [],
     );
   }
 }

@@ -1,7 +1,7 @@
 import { defineJob, PermanentError, StoreUnavailableError } from 'drayq';
 import { MemoryStore } from 'drayq/store';
 import { createTestQueue } from 'drayq/testing';
-import { describe, expect, test } from 'vitest';
+import { describe, expect, test, vi } from 'vitest';
 import { CONTROL_RECORD } from '../../src/features/control/control.ts';
 import { lineTo } from '../support/line.ts';
 import { mortalWorker } from '../support/mortal-worker.ts';
@@ -88,6 +88,29 @@ describe.each(storeKinds)('cancelling on %s', (kind) => {
     // A job that was retried is kept.
     await queue.purge(id);
     expect(await residue()).toEqual([]);
+  });
+
+  test('a retry waits for the cancelled handler of a worker that has not yet announced itself', async () => {
+    const { open, opened } = latch();
+    let starts = 0;
+    const job = defineJob({ name: 'long', handle: () => (starts++ ? undefined : opened) });
+    const { queue, another, store, work, stateOf } = await openQueue(kind, { jobs: [job] });
+    const exchange = store.exchange.bind(store);
+    vi.spyOn(store, 'exchange').mockImplementation((request) =>
+      request.writes.some(({ records }) => records?.[0]?.group === '$workers')
+        ? Promise.reject(new StoreUnavailableError('Full.'))
+        : exchange(request),
+    );
+    const id = await queue.push(job);
+    work(1, another({ store: lineTo(store, () => false) }));
+    work(1, another({ store: lineTo(store, () => false) }));
+    await expect.poll(() => starts).toBe(1);
+    await queue.cancel(id);
+    await queue.retry(id);
+    await expect.poll(() => stateOf(id)).toBe('waiting');
+    expect(starts).toBe(1);
+    open();
+    await expect.poll(() => starts).toBe(2);
   });
 
   test('a retry waits for a cancelled handler that has outlived the stop of its worker', async () => {

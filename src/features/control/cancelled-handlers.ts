@@ -7,10 +7,13 @@ import { clockAt, type Move } from '../../lifecycle/move.js';
 import type { Plan } from '../../store/contract.js';
 import type { JobHeader } from '../../store/jobs.js';
 import type { RecordRef } from '../../store/records.js';
-import { mayHoldJobs, presenceRecord } from '../monitoring/presence.js';
+import { ANNOUNCE_EVERY, mayHoldJobs, presenceRecord } from '../monitoring/presence.js';
 
 /** For a worker that never reports. */
 const KEPT_FOR = 7 * 86_400_000;
+
+/** A worker that is new, or back from an outage, can hold jobs before it has said that it is there. */
+const TIME_TO_ANNOUNCE = 2 * ANNOUNCE_EVERY;
 
 const GROUP = '$handlers';
 
@@ -20,11 +23,16 @@ const FORGOTTEN = { meta: null, isLimited: false } as JobHeader;
 interface Handler {
   worker: string;
   token: string;
+  /** The worker was not present at the cancel. It counts as gone if it still is not by this time. */
+  announcedBy?: number | undefined;
 }
 
 const handlerRecord = (id: string): RecordRef => ({ group: GROUP, key: id });
-const handlerOf = (job: JobHeader): string =>
-  JSON.stringify({ worker: job.worker, token: handlerToken(job) });
+
+function isHandlerOf(job: JobHeader, stored: string | null): boolean {
+  const { worker, token } = JSON.parse(stored ?? '{}') as Partial<Handler>;
+  return worker === job.worker && token === handlerToken(job);
+}
 
 /** The token that a job's handler is known by. A transaction's cancel renews the job's own. */
 export function handlerToken(job: JobHeader): string {
@@ -54,23 +62,31 @@ export const cancelledHandlers: Feature = {
       batch.attach(move, { ...handlerRecord(move.job.id), value: null });
   },
 
-  traceOfLoss: ({ job }) => ({ ...handlerRecord(job.id), value: handlerOf(job) }),
+  traceOfLoss: ({ job }) => ({ ...handlerRecord(job.id), isShownBy: (stored) => isHandlerOf(job, stored) }),
 };
 
 function* noteHandlers(batch: Batch, cancels: readonly Move[]): Plan<void> {
+  if (cancels.length === 0) return;
+  const { records: workers, now } = yield { records: cancels.map(({ job }) => presenceRecord(job.worker!)) };
   // A retry that was only taken to find that it has to wait has no handler of its own.
   const earlier = yield* runningHandlers(
     cancels.flatMap(({ job, meta }) => (meta.history?.mayStillRun ? job.id : [])),
   );
-  for (const move of cancels) {
+  for (const [index, move] of cancels.entries()) {
     const handler = earlier.get(move.job.id);
     if (handler) {
       // Once that handler has ended, the retry may start one of its own.
       batch.attach(move, { ...handlerRecord(move.job.id), expect: JSON.stringify(handler) });
       continue;
     }
-    const expiresAt = move.transition.set!.meta!.end!.at + KEPT_FOR;
-    batch.attach(move, { ...handlerRecord(move.job.id), value: handlerOf(move.job), expiresAt });
+    const { job } = move;
+    const announcedBy = mayHoldJobs(workers[index]!, now) ? undefined : now + TIME_TO_ANNOUNCE;
+    const value = JSON.stringify({
+      worker: job.worker!,
+      token: handlerToken(job),
+      announcedBy,
+    } satisfies Handler);
+    batch.attach(move, { ...handlerRecord(job.id), value, expiresAt: now + KEPT_FOR });
   }
 }
 
@@ -79,8 +95,8 @@ function* forgetHandlers(batch: Batch, ends: readonly Move[]): Plan<void> {
   const ids = ends.map(({ job }) => job.id);
   const { records, headers, now } = yield { records: ids.map(handlerRecord), headers: ids };
   for (const [index, end] of ends.entries()) {
-    const [expect, job] = [records[index], headers[index]];
-    if (expect !== handlerOf(end.job)) continue;
+    const [expect, job] = [records[index]!, headers[index]];
+    if (!isHandlerOf(end.job, expect)) continue;
     end.wasCancelled = true;
     batch.attach(end, { ...handlerRecord(end.job.id), expect, value: null });
     // A retry that has been waiting for this moment has no steps to wait for, and is in no limit's line.
@@ -109,6 +125,12 @@ export function* runningHandlers(ids: readonly string[]): Plan<Map<string, Handl
     return stored ? [[id, JSON.parse(stored) as Handler] as const] : [];
   });
   if (handlers.length === 0) return new Map();
-  const workers = yield { records: handlers.map(([, { worker }]) => presenceRecord(worker)) };
-  return new Map(handlers.filter((_, index) => mayHoldJobs(workers.records[index]!, workers.now)));
+  const { records: workers, now } = yield {
+    records: handlers.map(([, { worker }]) => presenceRecord(worker)),
+  };
+  return new Map(
+    handlers.filter(
+      ([, { announcedBy = 0 }], index) => now < announcedBy || mayHoldJobs(workers[index]!, now),
+    ),
+  );
 }

@@ -198,8 +198,13 @@ export function currentRules(stored: readonly Rule[], job: JobSpec): readonly Ru
   return stored.flatMap((rule) => currentRule(rule, job) ?? []);
 }
 
+/** The limit that the rule was made from, if the definition still has it. */
+export function limitFor(rule: Rule, job: JobSpec): Limit | undefined {
+  return job[rule.option]?.find(({ id }) => id === (rule.id ?? 0));
+}
+
 function currentRule(rule: Rule, job: JobSpec): Rule | undefined {
-  const limit = job[rule.option]?.find(({ id }) => id === (rule.id ?? 0));
+  const limit = limitFor(rule, job);
   if (!limit) return undefined;
   const max = typeof limit.max === 'number' ? limit.max : rule.max;
   const given = typeof limit.cost === 'function' ? rule.cost : limit.cost;

@@ -27,7 +27,7 @@ const UNCONFIRMED = failure(
 );
 
 const FAILURES_KEPT = 5;
-const CANCELLED_KEPT_FOR = 7 * 86_400_000;
+export const CANCELLED_KEPT_FOR = 7 * 86_400_000;
 const WAITS_LISTED = 100;
 
 /** From this try on, a job whose worker always dies waits out its backoff, or its queue might never move. */

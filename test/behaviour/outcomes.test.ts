@@ -4,6 +4,7 @@ import { setTimeout as lasting } from 'node:timers/promises';
 import { defineJob, PermanentError, unchecked } from 'drayq';
 import { describe, expect, test, vi } from 'vitest';
 import { StoreUnavailableError } from '../../src/support/errors.ts';
+import { lineTo } from '../support/line.ts';
 import { latch, openQueue } from '../support/queues.ts';
 import { storeKinds } from '../support/stores.ts';
 
@@ -95,14 +96,7 @@ describe.each(storeKinds)('outcomes on %s', (kind) => {
     const job = defineJob({ name: 'job', handle: () => void (isCutOff ||= ++runs === 1) });
     const config = { jobs: [job], events: { completed: () => completions++ }, sleep: '20ms' as const };
     const { queue, another, store, work, logs } = await openQueue(kind, config);
-    const line = new Proxy(store, {
-      get(_, name) {
-        const member = Reflect.get(store, name);
-        if (isCutOff && (name === 'exchange' || name === 'renew'))
-          return () => Promise.reject(new StoreUnavailableError('Down.'));
-        return typeof member === 'function' ? member.bind(store) : member;
-      },
-    });
+    const line = lineTo(store, (method) => isCutOff && (method === 'exchange' || method === 'renew'));
     await queue.push(job);
     const draining = another({ store: line, retryAfter: '200ms' }).work({ stopWhenEmpty: true });
     await expect.poll(() => isCutOff).toBe(true);

@@ -1,11 +1,10 @@
 // Seeded mixes of limits, turns and batches on several workers that are some milliseconds from their store. No limit
 // may be passed, and no job may wait while a slot and all its limits are free. DRAYQ_FLEET_RUNS=500 runs more seeds.
 import { defineJob, unchecked } from 'drayq';
-import { expect, onTestFinished, test, vi } from 'vitest';
-import { Audit } from '../../src/features/limits/audit.js';
+import { expect, test, vi } from 'vitest';
 import { range } from '../support/queues.ts';
 import { diceFor, type Dice } from './dice.ts';
-import { Simulation, wait } from './simulation.ts';
+import { seedWithoutAudit, Simulation, wait } from './simulation.ts';
 
 // drayq keeps its pauses from fake timers, and the simulation would race ahead of them.
 vi.mock(import('../../src/support/timers.js'), async (original) => ({
@@ -269,11 +268,7 @@ const ONCE_STALLED = [3110];
 test.each([...seeds, ...ONCE_STALLED])(
   'a fleet keeps its limits and lets no job stall, with seed %i',
   async (seed) => {
-    const chance = diceFor(-seed);
-    vi.spyOn(Math, 'random').mockImplementation(() => chance.below(1000) / 1000);
-    // It would mend a stall.
-    vi.spyOn(Audit.prototype, 'step').mockResolvedValue(1e9);
-    onTestFinished(() => void vi.restoreAllMocks());
+    seedWithoutAudit(seed);
     const { problems, jobs } = await play(diceFor(seed));
     expect(problems.slice(0, 4)).toEqual([]);
     expect(jobs.filter(isUnfinished)).toEqual([]);

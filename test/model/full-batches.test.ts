@@ -1,12 +1,11 @@
 // Seeded pushes and retries of jobs whose batches would wait an hour. Each batch starts once it is full, and no sooner.
 // DRAYQ_FLEET_RUNS=500 runs more seeds.
 import { defineJob, unchecked } from 'drayq';
-import { expect, onTestFinished, test, vi } from 'vitest';
-import { Audit } from '../../src/features/limits/audit.js';
+import { expect, test, vi } from 'vitest';
 import { groupBy } from '../../src/support/collections.js';
 import { range } from '../support/queues.ts';
 import { diceFor, type Dice } from './dice.ts';
-import { Simulation, wait } from './simulation.ts';
+import { seedWithoutAudit, Simulation, wait } from './simulation.ts';
 
 // drayq keeps its pauses from fake timers, and the simulation would race ahead of them.
 vi.mock(import('../../src/support/timers.js'), async (original) => ({
@@ -73,11 +72,7 @@ const { DRAYQ_FLEET_RUNS = 40, DRAYQ_FLEET_SEED = 1 } = process.env;
 const seeds = range(Number(DRAYQ_FLEET_RUNS)).map((n) => n + Number(DRAYQ_FLEET_SEED));
 
 test.each(seeds)('batches start when they are full, with seed %i', async (seed) => {
-  const chance = diceFor(-seed);
-  vi.spyOn(Math, 'random').mockImplementation(() => chance.below(1000) / 1000);
-  // It would mend a stall.
-  vi.spyOn(Audit.prototype, 'step').mockResolvedValue(1e9);
-  onTestFinished(() => void vi.restoreAllMocks());
+  seedWithoutAudit(seed);
   const { stalled, sizes } = await play(diceFor(seed));
   expect([stalled, sizes.size]).toEqual([[], 1]);
 });

@@ -2,13 +2,23 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { createQueue, type Config } from 'drayq';
 import { onTestFinished, vi } from 'vitest';
+import { Audit } from '../../src/features/limits/audit.js';
 import { MemoryStore } from '../../src/store/memory/memory-store.js';
 import { recordingLogger } from '../support/queues.ts';
+import { diceFor } from './dice.ts';
 
 const START = 1.8e12;
 const MOST_TURNS = 20_000;
 
 export const wait = (ms: number) => (ms > 0 ? new Promise((resolve) => setTimeout(resolve, ms)) : undefined);
+
+/** Until the test ends, drayq's own chance follows the seed, and no audit runs, since it would mend a stall. */
+export function seedWithoutAudit(seed: number) {
+  const chance = diceFor(-seed);
+  vi.spyOn(Math, 'random').mockImplementation(() => chance.below(1000) / 1000);
+  vi.spyOn(Audit.prototype, 'step').mockResolvedValue(1e9);
+  onTestFinished(() => void vi.restoreAllMocks());
+}
 
 export class Simulation {
   readonly store = new MemoryStore(() => Date.now());

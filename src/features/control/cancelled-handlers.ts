@@ -67,12 +67,12 @@ export const cancelledHandlers: Feature = {
 
 function* noteHandlers(batch: Batch, cancels: readonly Move[]): Plan<void> {
   if (cancels.length === 0) return;
-  const { records: workers, now } = yield { records: cancels.map(({ job }) => presenceRecord(job.worker!)) };
+  const { present, now } = yield* presentAmong(cancels.map(({ job }) => job.worker!));
   // A retry that was only taken to find that it has to wait has no handler of its own.
   const earlier = yield* runningHandlers(
     cancels.flatMap(({ job, meta }) => (meta.history?.mayStillRun ? job.id : [])),
   );
-  for (const [index, move] of cancels.entries()) {
+  for (const move of cancels) {
     const handler = earlier.get(move.job.id);
     if (handler) {
       // Once that handler has ended, the retry may start one of its own.
@@ -80,7 +80,7 @@ function* noteHandlers(batch: Batch, cancels: readonly Move[]): Plan<void> {
       continue;
     }
     const { job } = move;
-    const announcedBy = mayHoldJobs(workers[index]!, now) ? undefined : now + TIME_TO_ANNOUNCE;
+    const announcedBy = present.has(job.worker!) ? undefined : now + TIME_TO_ANNOUNCE;
     const value = JSON.stringify({
       worker: job.worker!,
       token: handlerToken(job),
@@ -125,12 +125,14 @@ export function* runningHandlers(ids: readonly string[]): Plan<Map<string, Handl
     return stored ? [[id, JSON.parse(stored) as Handler] as const] : [];
   });
   if (handlers.length === 0) return new Map();
-  const { records: workers, now } = yield {
-    records: handlers.map(([, { worker }]) => presenceRecord(worker)),
-  };
+  const { present, now } = yield* presentAmong(handlers.map(([, { worker }]) => worker));
   return new Map(
-    handlers.filter(
-      ([, { announcedBy = 0 }], index) => now < announcedBy || mayHoldJobs(workers[index]!, now),
-    ),
+    handlers.filter(([, { worker, announcedBy = 0 }]) => now < announcedBy || present.has(worker)),
   );
+}
+
+function* presentAmong(workers: readonly string[]): Plan<{ present: Set<string>; now: number }> {
+  const distinct = [...new Set(workers)];
+  const { records, now } = yield { records: distinct.map(presenceRecord) };
+  return { present: new Set(distinct.filter((_, index) => mayHoldJobs(records[index]!, now))), now };
 }

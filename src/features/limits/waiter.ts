@@ -1,4 +1,4 @@
-import { currentRules, dueSince, inQueue, type JobLimits, type Rule } from '../../job/limits.js';
+import { currentRules, dueSince, inQueue, limitFor, type JobLimits, type Rule } from '../../job/limits.js';
 import type { JobMeta } from '../../job/meta.js';
 import { readMeta } from '../../job/meta-text.js';
 import type { JobSpec } from '../../job/spec.js';
@@ -85,8 +85,8 @@ export function familyLine({ family, job }: Waiter): string | undefined {
 }
 
 /** Whether the limit has a `key`, as far as is known. */
-export function isKeyed({ spec }: Waiter, { option, id = 0 }: Rule): boolean {
-  return spec?.[option]?.find((limit) => limit.id === id)?.key !== undefined;
+export function isKeyed({ spec }: Waiter, rule: Rule): boolean {
+  return spec !== undefined && limitFor(rule, spec)?.key !== undefined;
 }
 
 /** The rate limit with a cost in whose line the job stands, if any. */

@@ -1,16 +1,15 @@
 // A job is cancelled before its children, and from then on its filter may no longer find it. So a call notes the
 // parents that it has in hand. If it is cut short, the next call with that filter finishes them.
+import { CANCELLED_KEPT_FOR } from '../../lifecycle/machine.js';
+import { writeRecords } from '../../lifecycle/plans.js';
 import type { Store } from '../../store/contract.js';
 import type { JobHeader } from '../../store/jobs.js';
-import type { RecordChange } from '../../store/records.js';
 import { newId } from '../../support/ids.js';
 import { digest } from '../../support/text.js';
 import { among, isCancelled, mayHaveChildren, type IsMeant, type Stop } from './actions.js';
 import type { Filter } from './filter.js';
 
 const GROUP = '$in-hand';
-/** As long as a cancelled job. */
-const KEPT_FOR = 7 * 86_400_000;
 
 export class ParentsInHand {
   readonly #store: Store;
@@ -22,16 +21,16 @@ export class ParentsInHand {
     this.#store = store;
     this.#stop = stop;
     this.#prefix = digest(verb, tag ?? '', job ?? '', queue ?? '', state ?? '');
-    this.#expiresAt = now + KEPT_FOR;
+    this.#expiresAt = now + CANCELLED_KEPT_FOR;
   }
 
   readonly stop: Stop = async (store, jobs, isMeant) => {
     const parents = jobs.filter(mayHaveChildren).map(({ id }) => id);
     if (parents.length === 0) return this.#stop(store, jobs, isMeant);
-    const key = `${this.#prefix}${newId()}`;
-    await this.#write({ key, value: JSON.stringify(parents), expiresAt: this.#expiresAt });
+    const record = { group: GROUP, key: `${this.#prefix}${newId()}` };
+    await writeRecords(store, [{ ...record, value: JSON.stringify(parents), expiresAt: this.#expiresAt }]);
     const count = await this.#stop(store, jobs, isMeant);
-    await this.#write({ key, value: null });
+    await writeRecords(store, [{ ...record, value: null }]);
     return count;
   };
 
@@ -49,12 +48,8 @@ export class ParentsInHand {
         parents,
         (job) => (wasInHand(job) && isCancelled(job)) || isMeant(job),
       );
-      await this.#write({ key, value: null });
+      await writeRecords(store, [{ group: GROUP, key, value: null }]);
     }
     return count;
-  }
-
-  async #write(change: Omit<RecordChange, 'group'>): Promise<void> {
-    await this.#store.exchange({ writes: [{ records: [{ group: GROUP, ...change }] }] });
   }
 }

@@ -24,12 +24,17 @@ export const fanIn: Feature = {
   *plan(batch) {
     const children = batch.moves.filter(concernsParent);
     if (children.length === 0) return;
+    const movesById = new Map(batch.moves.map((move) => [move.job.id, move]));
     // A child's ending may have to move its parent, so the parent's own move comes first.
-    const moving = new Set(batch.moves.flatMap((move) => (keepsRunning(move) ? [] : move.job.id)));
-    batch.postpone(children.filter((child) => moving.has(parentOf(child))));
+    const hasToWait = (child: Move): boolean => {
+      const own = movesById.get(parentOf(child));
+      return own !== undefined && !keepsRunning(own);
+    };
+    batch.postpone(children.filter(hasToWait));
     yield* report(
       batch,
-      children.filter((child) => !moving.has(parentOf(child))),
+      children.filter((child) => !hasToWait(child)),
+      movesById,
     );
   },
 };
@@ -47,7 +52,7 @@ function parentOf({ meta }: Move): string {
   return meta.parent!.id;
 }
 
-function* report(batch: Batch, children: readonly Move[]): Plan<void> {
+function* report(batch: Batch, children: readonly Move[], movesById: ReadonlyMap<string, Move>): Plan<void> {
   const families = [...groupBy(children, parentOf)].map(([id, moves]) => ({
     id,
     moves,
@@ -61,7 +66,6 @@ function* report(batch: Batch, children: readonly Move[]): Plan<void> {
     records: families.flatMap(({ id, steps }) => steps.map(([step]) => tallyRecord(id, step))),
     headers: families.map(({ id }) => id),
   };
-  const running = new Map(batch.moves.filter(keepsRunning).map((move) => [move.job.id, move]));
   let tallyIndex = 0;
   for (const [index, { id, moves, steps }] of families.entries()) {
     const records: RecordChange[] = [];
@@ -81,7 +85,7 @@ function* report(batch: Batch, children: readonly Move[]): Plan<void> {
     const parent = headers[index];
     if (!parent) continue;
     // A parent's own write shows as well as any that it still runs.
-    const own = running.get(id);
+    const own = movesById.get(id);
     const news = closed.length > 0 ? [own ?? newsFor(parent, closed, now)] : [];
     if (!own) batch.moves.push(...news);
     batch.write({ records }, [...moves, ...news]);

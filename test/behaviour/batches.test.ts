@@ -202,7 +202,7 @@ describe.each(storeKinds)('batches on %s', (kind) => {
     await queue.pushMany(job, range(15));
     work(10);
     await expect.poll(() => queue.counts()).toMatchObject({ default: { running: 12, waiting: 3 } });
-    expect(calls.flat()).toEqual(range(12));
+    await expect.poll(() => calls.flat()).toEqual(range(12));
   });
 
   test('fair keys take turns with their batches', async () => {

@@ -152,7 +152,7 @@ describe.each(storeKinds)('combined limits on %s', (kind) => {
     ]);
     work(10);
     await expect.poll(() => queue.counts()).toMatchObject({ default: { running: 4, waiting: 6 } });
-    expect(started.toSorted()).toEqual(['free', 'pro', 'pro', 'pro']);
+    await expect.poll(() => started.toSorted()).toEqual(['free', 'pro', 'pro', 'pro']);
   });
 });
 

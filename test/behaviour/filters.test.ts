@@ -76,13 +76,16 @@ describe.each(storeKinds)('%s', (kind) => {
 
   test('children and onFailed inherit tags, and purge stops a family that runs', async () => {
     let stopped = false;
+    const purged = latch();
     const child = defineJob({
       name: 'child',
       data: unchecked<number>(),
       onFailed() {},
       async handle(n, { signal }) {
         if (n === 0) throw new PermanentError('no');
-        await aborted(signal).finally(() => (stopped = true));
+        await aborted(signal).catch(() => (stopped = true));
+        // With a free slot, onFailed could run before the purge reaches it.
+        await purged.opened;
       },
     });
     const parent = defineJob({
@@ -103,6 +106,7 @@ describe.each(storeKinds)('%s', (kind) => {
       ]);
     expect((await queue.jobs({ job: child }))[0]).toMatchObject({ parent: id, tags: ['part', 'family'] });
     expect(await queue.purge({ tag: 'family' })).toBe(5);
+    purged.open();
     await expect.poll(() => stopped).toBe(true);
     await queue.close();
     expect(await residue()).toEqual([]);

@@ -2,6 +2,7 @@ import { isRate } from '../features/limits/usage.js';
 import { familyLine, isHeldBack, lineOf, waiterFor } from '../features/limits/waiter.js';
 import { hasChildren, stepKey, stepRecord, tallyRecord } from '../features/steps/records.js';
 import type { StepState, Tally } from '../features/steps/records.js';
+import { branchOf } from '../job/limits.js';
 import { readMeta } from '../job/meta-text.js';
 import type { WaitingOn } from '../job/queue.js';
 import type { Plan } from '../store/contract.js';
@@ -26,8 +27,13 @@ function* limitWaits(jobs: readonly JobHeader[]): Plan<[string, WaitingOn][]> {
 
 function limitWait(job: JobHeader, first: JobHeader): WaitingOn {
   const { rules = [], fair, isBatched } = readMeta(job).limits ?? {};
-  if (first.line === familyLine(waiterFor(first, undefined))) return { kind: 'turn' };
-  const inLine = rules.find((each) => lineOf(each, first) === first.line);
+  const waiter = waiterFor(first, undefined);
+  const branch = branchOf(waiter);
+  const awaitsFamily = first.line === familyLine(waiter);
+  if (awaitsFamily && !branch) return { kind: 'turn' };
+  const inLine = rules.find((each) =>
+    awaitsFamily ? each.key === branch : lineOf(each, first) === first.line,
+  );
   if (!inLine && isBatched && first.state !== 'parked') return { kind: 'batch' };
   if (!inLine && fair && first.state !== 'parked') return { kind: 'turn' };
   // Format 1 stored no rules, and left only its ordered jobs in lanes.

@@ -29,14 +29,21 @@ export interface Turn {
   readonly dueAt: number;
 }
 
+export interface Fair {
+  readonly key: string;
+  readonly weight: number;
+  readonly turn?: Turn | undefined;
+  /** The keys of the narrow limits at which it has joined a branch of its family. It is in that of the last. */
+  readonly branches?: readonly string[] | undefined;
+}
+
 /** Stored with a job, so that it can be admitted without reading its data. */
 export interface JobLimits {
   readonly rules: readonly Rule[];
   /** The jobs of a lane have the same limits, so only the first of them is ever looked at. */
   readonly lane: string;
   readonly isOrdered?: true | undefined;
-  readonly fair?:
-    { readonly key: string; readonly weight: number; readonly turn?: Turn | undefined } | undefined;
+  readonly fair?: Fair | undefined;
   /** Names the lanes of its fair key that differ from its own only in the keys of narrow limits or of `batch`. */
   readonly family?: string | undefined;
   readonly isBatched?: true | undefined;
@@ -174,6 +181,19 @@ export function steppedAside({ rules, fair }: JobLimits, queue: string): JobLimi
   const { key, weight } = fair!;
   const family = laneOf(wideRules(rules), queue, [key, 'aside']);
   return { rules, lane: laneOf(rules, queue, [key]), fair: { key, weight }, family };
+}
+
+/** The key of the limit at which the job is in a branch of its family. */
+export function branchOf({ fair }: Pick<JobLimits, 'fair'>): string | undefined {
+  return fair?.branches?.at(-1);
+}
+
+/** For a job in a branch of its family. All jobs of a branch have its limit, so there that one is wide. */
+export function inBranch(limits: JobLimits, queue: string): JobLimits {
+  const key = branchOf(limits);
+  if (key === undefined) return limits;
+  const rules = limits.rules.map((rule) => (rule.key === key ? { ...rule, isNarrow: undefined } : rule));
+  return { ...limits, rules, family: inQueue(cachedDigest(limits.family!, key), queue) };
 }
 
 /** Only valid while the job stands where it was put. */

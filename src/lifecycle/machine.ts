@@ -278,9 +278,7 @@ function tooLate({ job, meta }: Subject): Failure {
 }
 
 function offer(subject: Subject, event: JobEvent<'offered'>): Transition {
-  // It stood in its line for the lane that it leaves.
-  const line = event.lane && subject.job.lane !== null ? null : undefined;
-  return { set: { ...placed(subject, event), state: 'limited', lane: event.lane, line } };
+  return { set: { ...placed(subject, event), state: 'limited', lane: event.lane, line: event.line } };
 }
 
 function holdBack(subject: Subject, event: JobEvent<'heldBack'>): Transition {

@@ -30,10 +30,12 @@ const LONGEST_STALL = 1500;
 const TRIES = 3;
 const tenant = (work: Work) => work.tenant;
 const user = (work: Work) => work.user;
+const region = (work: Work) => Number(work.user.endsWith('3'));
 
-function kindOf(dice: Dice, number: number, sharedMax: number) {
+function kindOf(dice: Dice, number: number, sharedMax: number, hasRegions: boolean) {
   const some = (...limits: [percent: number, limit: object][]) =>
     limits.filter(([percent]) => dice.chance(percent)).map(([, limit]) => limit);
+  const inRegions = (limit: [number, object]) => (hasRegions ? [limit] : []);
   const batch = dice.sometimes(35, {
     size: dice.pick([2, 5, 20]),
     wait: dice.pick([0, 500]),
@@ -49,11 +51,13 @@ function kindOf(dice: Dice, number: number, sharedMax: number) {
       [30, { max: dice.pick([1, 2, (work: Work) => 1 + (work.tenant % 3)]), key: tenant }],
       [25, { max: 1, key: user }],
       [batch ? 0 : 12, { name: 'order', max: 1, key: tenant, ordered: true }],
+      ...inRegions([45, { name: 'region', max: sharedMax, key: region }]),
     ),
     rateLimit: some(
       [35, { name: 'requests', max: sharedMax * 2, per: 300 }],
       [35, { name: 'tokens', max: 20, per: 400, cost: ({ tokens }: Work) => tokens }],
       [25, { max: 2, per: 300, key: dice.pick([tenant, user]) }],
+      ...inRegions([45, { name: 'provider', max: sharedMax * 2, per: 300, key: region }]),
     ),
   };
 }
@@ -191,12 +195,12 @@ function definitionOf(kind: Kind, referee: Referee) {
   });
 }
 
-async function play(dice: Dice) {
+async function play(dice: Dice, hasRegions: boolean) {
   const latency = dice.pick([0, 1, 3]);
   const simulation = new Simulation(() => (latency > 0 ? 1 + dice.below(latency) : 0));
   const referee = new Referee(simulation, dice);
   const sharedMax = dice.pick([1, 2, 3, 6]);
-  const kinds = range(dice.pick([1, 2, 3])).map((number) => kindOf(dice, number, sharedMax));
+  const kinds = range(dice.pick([1, 2, 3])).map((number) => kindOf(dice, number, sharedMax, hasRegions));
   const jobs = kinds.map((kind) => definitionOf(kind, referee));
   const queue = simulation.open({ jobs });
   const concurrency = dice.pick([1, 2, 8]);
@@ -269,7 +273,7 @@ test.each([...seeds, ...ONCE_STALLED])(
   'a fleet keeps its limits and lets no job stall, with seed %i',
   async (seed) => {
     seedWithoutAudit(seed);
-    const { problems, jobs } = await play(diceFor(seed));
+    const { problems, jobs } = await play(diceFor(seed), seed % 2 === 1);
     expect(problems.slice(0, 4)).toEqual([]);
     expect(jobs.filter(isUnfinished)).toEqual([]);
   },

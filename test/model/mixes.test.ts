@@ -12,6 +12,7 @@ type Work = { n: number; tenant: number; user: string; weight: number; tokens: n
 const MOST_CALLS = 10_000;
 const tenant = (work: Work) => work.tenant;
 const user = (work: Work) => work.user;
+const region = (work: Work) => work.user.at(-1)!;
 
 function optionsOf(dice: Dice, sharedMax: number) {
   const some = (...limits: [percent: number, limit: object][]) => {
@@ -31,12 +32,13 @@ function optionsOf(dice: Dice, sharedMax: number) {
       [40, { name: 'database', max: sharedMax }],
       [30, { max: dice.pick([1, 2]), key: tenant }],
       [25, { max: 1, key: user }],
+      [25, { name: 'region', max: sharedMax, key: region }],
       [batch ? 0 : 15, { name: 'order', max: 1, key: tenant, ordered: true }],
     ),
     rateLimit: some(
       [40, { name: 'requests', max: sharedMax, per: '1s' }],
       [35, { name: 'tokens', max: 10, per: '2s', cost: ({ tokens }: Work) => tokens }],
-      [20, { max: 2, per: '1s', key: dice.pick([tenant, user]) }],
+      [20, { max: 2, per: '1s', key: dice.pick([tenant, user, region]) }],
     ),
   };
 }

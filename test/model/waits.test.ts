@@ -1,43 +1,15 @@
 // Who waits for whom at limits, over minutes of a simulated clock.
-import { defineJob, unchecked } from 'drayq';
+import { defineJob } from 'drayq';
 import { expect, test, vi } from 'vitest';
 import { range } from '../support/queues.ts';
-import { Simulation, wait } from './simulation.ts';
+import { cost, data, many, scene, tenant, type Work } from './scene.ts';
+import { wait } from './simulation.ts';
 
 // drayq keeps its pauses from fake timers, and the simulation would race ahead of them.
 vi.mock(import('../../src/support/timers.js'), async (original) => ({
   ...(await original()),
   sleep: (ms) => new Promise((resolve) => setTimeout(resolve, ms)),
 }));
-
-type Work = { tenant?: string | number; cost?: number; max?: number; pushedAt?: number };
-
-const data = unchecked<Work>();
-const tenant = (work: Work) => work.tenant!;
-const cost = (work: Work) => work.cost!;
-const many = (length: number, work: Work = {}) => range(length).map(() => work);
-
-function scene() {
-  const simulation = new Simulation(() => 0);
-  const starts: (Work & { name: string; at: number })[] = [];
-  const queue = simulation.open({});
-  return {
-    simulation,
-    queue,
-    starts,
-    startsOf: (name: string) => starts.filter((start) => start.name === name),
-    longestWait: () => Math.max(...starts.map(({ at, pushedAt = at }) => at - pushedAt)),
-    define: (name: string, options: object, lasts = 0) =>
-      defineJob({
-        name,
-        data,
-        ...options,
-        handle: (work) => (starts.push({ name, at: simulation.now, ...work }), wait(lasts)),
-      }),
-    push: (job, works: Work[]) => simulation.finish(queue.pushMany(job, works)),
-    work: (jobs, options = {}) => simulation.startWorker({ jobs }, { concurrency: 10, ...options }),
-  };
-}
 
 test('a job whose max is 1 does not hold up those of its key that have more', async () => {
   const { simulation, starts, define, push, work } = scene();

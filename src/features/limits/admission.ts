@@ -5,14 +5,15 @@ import { dueAtOf, isSplit, steppedAside, turnOf, wideRules, type Rule, type Turn
 import type { JobEvent, Placement } from '../../lifecycle/events.js';
 import { moveFor } from '../../lifecycle/machine.js';
 import { clockAt, endsJob, type Move } from '../../lifecycle/move.js';
-import type { Group } from './batches.js';
-import { isFilling, Lineup, type Candidate, type LineupTerms, type Place } from './lineup.js';
+import { Branches } from './branches.js';
+import { isFilling, isGuest, Lineup, type Candidate, type LineupTerms, type Place } from './lineup.js';
 import { Room, type Refusal } from './room.js';
 import type { Survey } from './survey.js';
 import type { Reached } from './turns.js';
 import { isRate } from './usage.js';
 import {
   awaitedCostRule,
+  familyLine,
   isInOldLane,
   leadsLane,
   lineOf,
@@ -32,7 +33,7 @@ export interface Terms extends LineupTerms {
 }
 
 export class Admission {
-  readonly admitted: Group[] = [];
+  readonly admitted: Candidate[] = [];
   /** The jobs of those groups. */
   readonly starters: Waiter[] = [];
   readonly moves: Move[] = [];
@@ -51,9 +52,12 @@ export class Admission {
   readonly #terms: Terms;
   readonly #lineup: Lineup;
   readonly #room: Room;
+  readonly #branches: Branches;
   #slots: number;
   /** `blocked`: a limit holds back its first job. `offered`: that job is in view. */
   readonly #closedLanes = new Map<string, 'blocked' | 'offered'>();
+  /** Guests of a branch that are now first in their lanes. */
+  readonly #guestsLeft: Candidate[] = [];
   readonly #linesWithSleeper = new Set<string>();
   /** Where a lane's unread jobs begin. Only other lanes' jobs of the same priority may go ahead of them. */
   #unreadFrom: Place | undefined;
@@ -66,6 +70,7 @@ export class Admission {
     this.#terms = terms;
     this.#slots = terms.slots;
     this.#room = new Room(survey.usage, survey.now, terms.offerTime, terms.queues);
+    this.#branches = new Branches(survey, this.#room);
     this.#lineup = new Lineup(survey, terms);
     this.needsLongerFront = this.#lineup.needsLongerFront;
     this.hasOvertakenTurns = this.#lineup.hasOvertakenTurns;
@@ -73,6 +78,7 @@ export class Admission {
     for (const waiter of this.#lineup.behind) this.#putBehind(waiter);
     for (const place of this.#lineup.places) this.#visit(place);
     for (const family of this.#lineup.families) family.end(this.#reached);
+    this.#settleGuests();
     this.plain += this.#slots;
     for (const [name, { goesOn }] of survey.lanes)
       if (goesOn && !this.#closedLanes.has(name)) this.unsettled.add(name);
@@ -108,11 +114,14 @@ export class Admission {
       unread && (holds === 'plain' || priority < unread.priority || queueIndex > unread.queueIndex);
     if (holds === 'end' || overtakes) this.#slots = 0;
     if (typeof holds === 'object') {
-      if (!this.#decide(holds, place)) for (const other of holds.others) this.#putBehind(other);
+      if (this.#decide(holds, place)) return;
+      for (const other of holds.others) this.#putBehind(other);
     } else if (this.#slots > 0) {
       this.#slots--;
       this.plain++;
+      return;
     }
+    if (this.#slots === 0 || this.#isTurnPending) this.#branches.noteUnserved(place);
   }
 
   /** Answers whether it starts. */
@@ -144,6 +153,10 @@ export class Admission {
       this.#holdBack(first, lane, fillsUntil, family ? withoutTurn(first) : this.#placementOf(candidate));
       return false;
     }
+    if (isGuest(candidate) && (family!.hasLeader || this.#room.refusalOf(first, rules))) {
+      this.#offer(candidate, []);
+      return false;
+    }
     if (family?.hasLeader) {
       this.#close(lane, 'offered');
       this.#putBehind(first, family.line, withoutTurn(first));
@@ -159,20 +172,32 @@ export class Admission {
     const isWanted = queues.includes(job.queue) && !passedOver.has(job.id);
     const isStartable = isLaneKnown && isWanted && isAwake(first) && others.every(isAwake);
     const hasSlot = this.#slots > 0 && !(first.fair && this.#isTurnPending);
-    const narrowRefusal = family && !refusal && isWanted && hasSlot && this.#room.refusalOf(asking, rules);
+    const narrowRefusal =
+      family && !refusal && isWanted && hasSlot ? this.#room.refusalOf(asking, rules) : undefined;
 
     // Only its own workers shut a rate limit for a job in view, since its queue may be paused or have none.
     const isForOthers = refusal !== undefined && isRate(refusal.rule) && !queues.includes(job.queue);
     const staysInView = job.state === 'limited' && (isForOthers || (refusal?.isReserved && !hasSlot));
+    const obstacle = (refusal ?? narrowRefusal)?.rule;
 
-    if (refusal && !staysInView) {
+    if (obstacle && isLaneKnown && isWanted && this.#branches.isToJoin(first, obstacle)) {
+      this.#useTurn(candidate, place);
+      this.#close(lane, 'offered');
+      this.#rebranch(first, [...(first.fair!.branches ?? []), obstacle.key]);
+    } else if (refusal && !staysInView) {
       this.#awaitRoom(first, asking, rules, refusal, this.#placementOf(candidate));
     } else if (narrowRefusal) {
       const turn = this.#useTurn(candidate, place)!;
       this.#awaitRoom(first, asking, rules, narrowRefusal, withTurn(first, turn));
     } else if (!refusal && hasNarrow && this.#mustStepAside(first, rules)) {
       const [limits, dueAt] = [steppedAside(first.meta.limits!, job.queue), dueAtOf(job, first)];
-      this.#move(first, { type: 'offered', lane: { name: limits.lane, turn: dueAt * 1000 }, limits, dueAt });
+      this.#move(first, {
+        type: 'offered',
+        lane: { name: limits.lane, turn: dueAt * 1000 },
+        line: null,
+        limits,
+        dueAt,
+      });
       this.hasMore = true;
     } else if (!refusal && isStartable && !awaitsRest && hasSlot) {
       this.#room.use(first, rules, worker, grant);
@@ -190,6 +215,22 @@ export class Admission {
     return false;
   }
 
+  /** Without `branches` it leaves them. The next round sees it with the family that it has then. */
+  #rebranch(waiter: Waiter, branches: string[] | undefined): void {
+    const limits = { ...waiter.meta.limits!, fair: { ...waiter.fair!, turn: undefined, branches } };
+    const lane = this.#laneToJoin(waiter);
+    this.#move(waiter, { type: 'offered', lane, line: null, limits, dueAt: dueAtOf(waiter.job, waiter) });
+    this.hasMore = true;
+  }
+
+  #settleGuests(): void {
+    for (const guest of this.admitted)
+      if (isGuest(guest) && !this.#branches.isFree(guest))
+        this.#survey.usage.turns.charge(familyLine(guest.first)!);
+    for (const guest of this.#guestsLeft)
+      this.#rebranch(guest.first, this.#branches.isFree(guest) ? [guest.family!.branch!] : undefined);
+  }
+
   #useTurn({ first, turns, family }: Candidate, { cycle }: Place): Turn | undefined {
     if (turns || family) this.#reached.cycle = Math.max(this.#reached.cycle, cycle);
     return family?.giveStart(first, this.#reached);
@@ -205,6 +246,7 @@ export class Admission {
     const line = this.#room.awaitRoom(asking, rules, refusal);
     const sleeps = line !== null && refusal.until < Infinity && !this.#linesWithSleeper.has(line);
     if (sleeps) this.#linesWithSleeper.add(line);
+    if (line !== null) this.#branches.noteInLine(line, waiter.lane);
     this.#close(waiter.lane, 'blocked');
     this.#holdBack(waiter, line, sleeps ? this.#wakeTime(waiter, refusal) : undefined, placement);
   }
@@ -241,10 +283,11 @@ export class Admission {
     const { first } = candidate;
     const { job } = first;
     const isOwn = this.#terms.queues.includes(job.queue);
-    const placement = this.#placementOf(candidate);
+    const placement = isGuest(candidate) ? undefined : this.#placementOf(candidate);
     const lane = first.fair || first.batch ? this.#laneToJoin(first) : undefined;
     if (leadsLane(first)) this.#close(first.lane, 'offered');
-    if (job.state !== 'limited' || placement || lane)
+    if (isGuest(candidate)) this.#guestsLeft.push(candidate);
+    else if (job.state !== 'limited' || placement || lane)
       this.#move(first, { type: 'offered', lane, ...placement });
     this.hasMore ||= isOwn && !this.#terms.passedOver.has(job.id) && this.#hasProgressed;
     this.#room.reserve(first, rules, isOwn);

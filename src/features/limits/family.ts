@@ -7,14 +7,17 @@ import type { Waiter } from './waiter.js';
 /** The turns of a family during one round. */
 export class Family {
   readonly line: string;
+  /** For a branch, the key of its limit. */
+  readonly branch: string | undefined;
   hasLeader = false;
   readonly #turns: LaneTurns;
   readonly #records: Turns;
   #starts = 0;
   #lastStarted: Waiter | undefined;
 
-  constructor(line: string, turns: LaneTurns, records: Turns) {
+  constructor(line: string, branch: string | undefined, turns: LaneTurns, records: Turns) {
     this.line = line;
+    this.branch = branch;
     this.#turns = turns;
     this.#records = records;
   }

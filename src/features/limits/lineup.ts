@@ -1,5 +1,5 @@
 // Puts all that a round has read into the order in which it may start.
-import { turnOf } from '../../job/limits.js';
+import { branchOf, turnOf } from '../../job/limits.js';
 import type { Move } from '../../lifecycle/move.js';
 import type { Front } from '../../store/contract.js';
 import { comparePositions, NEVER, type Position } from '../../store/jobs.js';
@@ -82,7 +82,8 @@ export class Lineup {
     const byLane = groupBy(this.#staying([...survey.waiters.values()]), ({ lane }) => lane);
     const takers = new Map<string, Waiter>();
     for (const [first] of byLane.values())
-      if (first!.fair && !survey.usage.turns.followAside.has(first!)) takers.set(takerOf(first!), first!);
+      if (first!.fair && !branchOf(first!) && !survey.usage.turns.followAside.has(first!))
+        takers.set(takerOf(first!), first!);
     this.#lanesOfKey = groupBy(takers.values(), ({ fair }) => fair!.key);
     for (const waiters of byLane.values()) waiters.sort(byPlace);
     const firsts = takers.size > 0 ? Array.from(byLane.values(), ([first]) => first!) : [];
@@ -202,11 +203,12 @@ export class Lineup {
         }
       }
     }
-    const holder = asking.sort(([a], [b]) => a - b)[0]?.[1].first;
-    if (!holder) return;
+    const next = asking.sort(([a], [b]) => a - b)[0]?.[1];
+    if (!next) return;
+    const holder = familyLine(next.first) === line ? next.first : lanes[0]![0]!.first;
     at = Math.max(at, timeOf(holder));
     const turns = this.#turnsOf(holder, stored && stored.at >= at ? stored : { at });
-    const family = new Family(line, turns, usage.turns);
+    const family = new Family(line, branchOf(holder), turns, usage.turns);
     this.families.push(family);
     let starts = 0;
     for (const [, candidate] of asking) {
@@ -216,7 +218,7 @@ export class Lineup {
   }
 
   #turnsOf(holder: Waiter, lead?: Lead): LaneTurns {
-    const siblings = this.#lanesOfKey.get(holder.fair!.key) ?? [holder];
+    const siblings = (!branchOf(holder) && this.#lanesOfKey.get(holder.fair!.key)) || [holder];
     return this.#survey.usage.turns.of(holder, siblings, this.#backOf(holder), lead);
   }
 
@@ -279,6 +281,11 @@ function candidateOf({ first, others, rules, fillsUntil }: Group, awaitsRest: bo
 /** It is a batch that has to wait for more jobs. */
 export function isFilling({ awaitsRest, fillsUntil }: Candidate, now: number): boolean {
   return !awaitsRest && fillsUntil !== undefined && fillsUntil > now;
+}
+
+/** It takes turns with the first job of its lane, whose family is not its own. */
+export function isGuest({ first, family }: Candidate): boolean {
+  return family !== undefined && family.line !== familyLine(first);
 }
 
 function byPlace(a: Waiter, b: Waiter): number {

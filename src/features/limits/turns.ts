@@ -1,7 +1,7 @@
 // Fair keys take turns by deficit round robin. Only a key's first job is in the workers' view. At its turn the key
 // may start as many jobs as its weight, and its next job then goes to the back of the queue. All turns of one
 // cycle share a place, so each key has one turn in each cycle, whichever workers serve it.
-import { dueAtOf, inQueue, turnOf, type Turn } from '../../job/limits.js';
+import { branchOf, dueAtOf, inQueue, turnOf, type Turn } from '../../job/limits.js';
 import type { JobHeader } from '../../store/jobs.js';
 import type { RecordChange, RecordRef } from '../../store/records.js';
 import { familyLine, timeOf, type Waiter } from './waiter.js';
@@ -14,7 +14,9 @@ const ROUNDING = 1e-9;
 const MOST_SHARES = 32;
 
 const recordAt = (key: string): RecordRef => ({ group: GROUP, key });
-const backKey = ({ queue, priority }: JobHeader): string => inQueue(`back${priority}`, queue);
+/** The branches at a limit count their own cycles, which the queue's would outrun. New ones of both share a place. */
+const backKey = ({ queue, priority }: JobHeader, branch = ''): string =>
+  inQueue(`back${priority}${branch}`, queue);
 
 /** How far a round has got: the last cycle in which a job started, and whether it ran out of jobs that it had read. */
 export interface Reached {
@@ -60,6 +62,8 @@ export class Turns {
   readonly #lanes = new Map<string, Map<string, number>>();
   /** By the line of a family. */
   readonly #leads = new Map<string, Lead>();
+  /** By the line of a family, the starts that its jobs have had as guests. */
+  readonly #debts = new Map<string, number>();
 
   /** With `sharesKeys`, a key can have several lanes, for jobs with different limits. They share its weight. */
   constructor(sharesKeys: boolean) {
@@ -68,19 +72,19 @@ export class Turns {
 
   /** The records that it has yet to be given for these jobs. */
   recordsFor(waiters: readonly Waiter[]): RecordRef[] {
-    const records = new Map<string, RecordRef>();
+    const keys = new Set<string>();
     let last: JobHeader | undefined;
     for (const waiter of waiters) {
       const { job, fair } = waiter;
       if (!fair) continue;
-      if (this.#sharesKey(waiter)) records.set(fair.key, recordAt(fair.key));
+      if (this.#sharesKey(waiter)) keys.add(fair.key);
       const line = familyLine(waiter);
-      if (line) records.set(line, recordAt(line));
-      if (job.queue !== last?.queue || job.priority !== last.priority)
-        records.set(backKey(job), recordAt(backKey(job)));
+      if (line) keys.add(line);
+      if (branchOf(waiter)) keys.add(backKey(job, branchOf(waiter)));
+      if (job.queue !== last?.queue || job.priority !== last.priority) keys.add(backKey(job));
       last = job;
     }
-    return [...records.values()].filter(({ key }) => !this.#stored.has(key));
+    return [...keys].filter((key) => !this.#stored.has(key)).map(recordAt);
   }
 
   note({ key }: RecordRef, stored: string | null): void {
@@ -96,21 +100,25 @@ export class Turns {
     this.#leads.set(line, lead);
   }
 
+  charge(line: string): void {
+    this.#debts.set(line, (this.#debts.get(line) ?? 0) + 1);
+  }
+
   /**
    * `holder` is the job that has the turn of its lane or family. `siblings` has a job of each of the key's lanes and
    * families that were read. A new cycle is placed no earlier than `from`.
    */
   of(holder: Waiter, siblings: readonly Waiter[], from: number, lead?: Lead): LaneTurns {
     const { job, fair } = holder;
-    const key = backKey(job);
-    const last = Number(this.#stored.get(key) ?? -Infinity);
+    const [key, queueKey] = [backKey(job, branchOf(holder)), backKey(job)];
+    const last = this.#lastPlace(key);
     const [given, stored] = lead ? [lead, lead.at] : [turnOf(job, holder), timeOf(holder)];
     // Where a backlog keeps the turns in the past, a new key joins them there.
     const at = given || last === -Infinity ? stored : Math.min(stored, Math.max(last, from));
     const unread = this.#sharesKey(holder) ? this.#unreadLanes(holder, at, siblings) : 0;
     const weight = fair!.weight / Math.min(siblings.length + unread, MOST_SHARES);
     const credit = given?.credit ?? Math.max(1, weight);
-    const back = Math.max(last + 1, at + 1, from);
+    const back = Math.max(Math.max(last, at, this.#lastPlace(queueKey)) + 1, from);
     const first = at < last ? 0 : 1;
     const cycleOf = (start: number): number =>
       first + Math.max(0, Math.ceil((start + 1 - credit) / weight - ROUNDING));
@@ -121,8 +129,10 @@ export class Turns {
         // A light key earns its next start over several cycles, but only over those that have begun.
         const cycle = Math.min(cycleOf(starts), Math.max(reached.cycle + 1, first + Number(reached.isAtEnd)));
         const place = cycle > Math.max(reached.cycle, 2) ? back + 1 : timeOfCycle(cycle);
-        if (cycle > 1) this.#backs.set(key, Math.max(place, this.#backs.get(key) ?? place));
-        const lanes = this.#lanes.get(fair!.key);
+        if (cycle > 1)
+          for (const each of [key, queueKey])
+            this.#backs.set(each, Math.max(place, this.#backs.get(each) ?? place));
+        const lanes = !branchOf(holder) && this.#lanes.get(fair!.key);
         if (lanes && lanes.size < MOST_SHARES && !this.followAside.has(waiter))
           lanes.set(takerOf(holder), place);
         const earned = (cycle - first) * weight;
@@ -143,12 +153,21 @@ export class Turns {
     const lanes = [...this.#lanes].flatMap(([key, places]) =>
       changed(key, places.size > 0 ? JSON.stringify([...places]) : null),
     );
+    for (const [line, debt] of this.#debts) {
+      const lead = this.#leads.get(line) ?? this.leadOf(line);
+      if (lead) this.#leads.set(line, { ...lead, credit: lead.credit! - debt });
+    }
     const leads = [...this.#leads].flatMap(([line, lead]) => changed(line, JSON.stringify(lead)));
     return [...backs, ...lanes, ...leads];
   }
 
-  /** A split lane shares its key with the family of the jobs that have stepped aside. */
-  #sharesKey({ rules, isBatched }: Waiter): boolean {
+  #lastPlace(key: string): number {
+    return Number(this.#stored.get(key) ?? -Infinity);
+  }
+
+  /** A split lane shares its key with the family of the jobs that have stepped aside. A branch's starts come from there. */
+  #sharesKey({ rules, isBatched, fair }: Waiter): boolean {
+    if (fair!.branches) return false;
     return this.#sharesKeys || (!isBatched && rules.some(({ isNarrow }) => isNarrow));
   }
 

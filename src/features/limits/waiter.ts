@@ -1,4 +1,12 @@
-import { currentRules, dueSince, inQueue, limitFor, type JobLimits, type Rule } from '../../job/limits.js';
+import {
+  currentRules,
+  dueSince,
+  inBranch,
+  inQueue,
+  limitFor,
+  type JobLimits,
+  type Rule,
+} from '../../job/limits.js';
 import type { JobMeta } from '../../job/meta.js';
 import { readMeta } from '../../job/meta-text.js';
 import type { JobSpec } from '../../job/spec.js';
@@ -13,7 +21,7 @@ export interface Waiter extends Subject, JobLimits {
 }
 
 export function waiterFor(job: JobHeader, spec: JobSpec | undefined, meta = readMeta(job)): Waiter {
-  const { rules, lane, isOrdered, fair, isBatched, family } = storedLimits(job, meta);
+  const { rules, lane, isOrdered, fair, isBatched, family } = inBranch(storedLimits(job, meta), job.queue);
   const weight = spec?.fair && (spec.fair.weight ?? 1);
   const batch = isBatched && spec?.batch;
   return {

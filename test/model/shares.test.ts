@@ -1,0 +1,119 @@
+// How fair keys share limits and workers, over hundreds of starts on a simulated clock.
+import { defineJob } from 'drayq';
+import { describe, expect, test, vi } from 'vitest';
+import { range } from '../support/queues.ts';
+import { data, many, scene, tenant, type Work } from './scene.ts';
+import { seedWithoutAudit, wait } from './simulation.ts';
+
+// drayq keeps its pauses from fake timers, and the simulation would race ahead of them.
+vi.mock(import('../../src/support/timers.js'), async (original) => ({
+  ...(await original()),
+  sleep: (ms) => new Promise((resolve) => setTimeout(resolve, ms)),
+}));
+
+const user = (work: Work) => work.user!;
+const region = (work: Work) => work.region ?? 0;
+const fair = { key: tenant, weight: ({ weight = 1 }: Work) => weight };
+const backlog = (tenant: string, users: number, weight = 1) =>
+  range(600).map((n) => ({ tenant, user: `${tenant} ${n % users}`, weight }));
+
+/** Of the next starts, the part that is the small tenant's. */
+async function shareOfSmall({ simulation, starts }: ReturnType<typeof scene>, count = 300) {
+  const from = starts.length;
+  await simulation.runFor(200_000, () => starts.length >= from + count);
+  return starts.slice(from, from + count).filter((start) => start.tenant === 'small').length / count;
+}
+
+function expectAbout(share: number, expected: number) {
+  expect(share).toBeGreaterThan(0.9 * expected);
+  expect(share).toBeLessThan(1.1 * expected);
+}
+
+describe.each([
+  ['a rate limit that opens for one job', { rateLimit: { max: 1, per: '100ms', key: region } }],
+  ['a rate limit that opens for many', { rateLimit: { max: 20, per: '1s', key: region } }],
+  ['a concurrency limit', { concurrency: [{ max: 3, key: region }] }],
+])('at %s and has a key that tenants share', (_, limit: { concurrency?: object[] }) => {
+  const perUser = { concurrency: [...(limit.concurrency ?? []), { max: 50, key: user }] };
+
+  describe.each([1, 3])('with %i workers', (workers) => {
+    async function share(stage: ReturnType<typeof scene>, job, big: Work[], small: Work[]) {
+      seedWithoutAudit(1);
+      for (let n = 0; n < workers; n++) await stage.work([job], { concurrency: workers > 1 ? 8 : 100 });
+      for (const works of [big, small]) await stage.push(job, works).then(() => stage.simulation.runFor(300));
+      return shareOfSmall(stage);
+    }
+
+    test.each([
+      [3, 0.75],
+      [0.25, 0.2],
+    ])('a weight of %d holds', async (weight, expected) => {
+      const stage = scene(Number(workers > 1));
+      const job = stage.define('job', { fair, ...limit }, 100);
+      expectAbout(await share(stage, job, backlog('big', 1), backlog('small', 1, weight)), expected);
+    });
+
+    test.each([50, 600])('a tenant has one share although it has %i users', async (users) => {
+      const stage = scene(Number(workers > 1));
+      const job = stage.define('job', { fair, ...limit, ...perUser }, 100);
+      expectAbout(await share(stage, job, backlog('big', users), backlog('small', 2)), 0.5);
+    });
+
+    test('a tenant has one share although it has 50 batch keys', async () => {
+      const stage = scene(Number(workers > 1));
+      const job = defineJob({
+        ...{ name: 'job', data, fair, ...limit, batch: { size: 2, key: user } },
+        handleBatch: ([item]) => (stage.starts.push({ name: 'job', at: 0, ...item.data }), wait(100)),
+      });
+      expectAbout(await share(stage, job, backlog('big', 50), backlog('small', 1)), 0.5);
+    });
+  });
+});
+
+test.each([
+  ['the workers', {}, 30],
+  ['a limit of all jobs', { concurrency: { max: 30 } }, 200],
+])('tenants that wait for many shared limits get no more of %s', async (_, wide, concurrency) => {
+  seedWithoutAudit(1);
+  const stage = scene();
+  const job = stage.define('job', { fair, rateLimit: { max: 10, per: '1s', key: region }, ...wide }, 100);
+  await stage.work([job], { concurrency });
+  const inRegions = (tenant: string) => range(2000).map((n) => ({ tenant, region: Math.floor(n / 50) }));
+  for (const name of ['big', 'large']) await stage.push(job, inRegions(name));
+  await stage.simulation.runFor(3000);
+  await stage.push(
+    job,
+    range(600).map((n) => ({ tenant: 'small', region: -1 - n })),
+  );
+  expectAbout(await shareOfSmall(stage, 1200), 1 / 3);
+});
+
+test('waitingOn names the shared limit at which a tenant takes its turns', async () => {
+  const { simulation, queue, define, push, work } = scene();
+  const job = define('job', {
+    fair,
+    rateLimit: { max: 1, per: '1h', key: region },
+    concurrency: { max: 5, key: user },
+  });
+  await work([job]);
+  const ids = await push(job, backlog('big', 5).slice(0, 10));
+  await simulation.runFor(1000);
+  const jobs = await simulation.finish(Promise.all(ids.slice(1).map((id) => queue.find(id))));
+  expect(jobs.map((each) => each!.waitingOn!.kind)).toEqual(range(9).map(() => 'rate-limit'));
+});
+
+test.each([1, 600])(
+  'a new key joins the turns beside a plain backlog that came in %i pushes',
+  async (pushes) => {
+    seedWithoutAudit(1);
+    const { simulation, starts, define, push, work } = scene();
+    const jobs = [define('fair', { fair }, 100), define('plain', {}, 100)];
+    await push(jobs[0], backlog('big', 1));
+    for (let n = 0; n < pushes; n++) await simulation.runFor(1).then(() => push(jobs[1], many(600 / pushes)));
+    await work(jobs, { concurrency: 4 });
+    await simulation.runFor(2000);
+    await push(jobs[0], [{ tenant: 'new' }]);
+    await simulation.runFor(1500);
+    expect(starts.map(tenant)).toContain('new');
+  },
+);

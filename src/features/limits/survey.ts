@@ -151,12 +151,16 @@ export class Survey {
 
   /**
    * Jobs that fell due after a whole front of plain ones cannot start in this round, so their lanes and limits are not
-   * read. Only a batch that is ahead can bring them along.
+   * read. Only a batch or a fair turn that is ahead can bring them along.
    */
   #inReach(front: Front): Front {
     const last = front.pending[this.#scope.frontSize - 1];
     const limited = last && front.limited.filter((job) => isDueBefore(job, last));
-    return !limited || limited.some((job) => readMeta(job).limits?.isBatched) ? front : { ...front, limited };
+    const bringsOthers = (job: JobHeader): unknown => {
+      const { isBatched, fair } = readMeta(job).limits ?? {};
+      return isBatched ?? fair;
+    };
+    return !limited || limited.some(bringsOthers) ? front : { ...front, limited };
   }
 
   /** Frees the permits of jobs that no longer run, and reads the lines of those that wait for one. */

@@ -7,9 +7,15 @@ import type { JobHeader } from '../../store/jobs.js';
 import type { RecordChange } from '../../store/records.js';
 import { groupBy } from '../../support/collections.js';
 import { indexInSeries } from '../../support/ids.js';
-import { closedRecord, endingsRecord, tallyRecord, type Tally } from './records.js';
+import { closedRecord, endingsRecord, TALLY_PREFIX, tallyRecord, type Tally } from './records.js';
 
 const PAGE_LENGTH = 256 * 1024;
+
+interface ChildReport {
+  index: number;
+  /** Undefined for a child that has been retried. */
+  ending: Ending | undefined;
+}
 
 /**
  * Reports children to their parents: one page of endings and one change of the tally for each step in the
@@ -17,8 +23,9 @@ const PAGE_LENGTH = 256 * 1024;
  */
 export const fanIn: Feature = {
   locksFor({ moves }) {
-    const children = moves.filter(concernsParent);
-    return children.length > 0 ? [...new Set(children.map(parentOf))] : undefined;
+    const reports = moves.filter((move) => concernsParent(move) || changesOwnTally(move));
+    const lockOf = (move: Move): string => (concernsParent(move) ? parentOf(move) : move.job.id);
+    return reports.length > 0 ? [...new Set(reports.map(lockOf))] : undefined;
   },
 
   *plan(batch) {
@@ -41,6 +48,12 @@ export const fanIn: Feature = {
 
 function concernsParent(move: Move): boolean {
   return move.meta.parent !== undefined && changesEnding(move);
+}
+
+/** As when it is told of children that were deleted by hand. */
+function changesOwnTally({ event }: Move): boolean {
+  if (event.type !== 'woken' && event.type !== 'notified') return false;
+  return event.records?.some(({ key }) => key.startsWith(TALLY_PREFIX)) ?? false;
 }
 
 /** Such a move has no bearing on the children's endings. One that adds children writes their tally. */
@@ -74,13 +87,12 @@ function* report(batch: Batch, children: readonly Move[], movesById: ReadonlyMap
       const stored = tallies[tallyIndex++];
       if (!stored) continue;
       const tally = JSON.parse(stored) as Tally;
-      for (const value of pagesOf(siblings))
-        records.push({ ...endingsRecord(id, step, tally.pages++), value });
-      for (const { transition } of siblings) tally.open += transition.ending ? -1 : 1;
-      records.push({ ...tallyRecord(id, step), value: JSON.stringify(tally) });
-      if (tally.open > 0) continue;
-      records.push({ ...closedRecord(id, step), value: String(tally.pages) });
-      closed.push(step);
+      const endings = siblings.map(({ job, transition: { ending } }) => ({
+        index: indexInSeries(job.id),
+        ending,
+      }));
+      records.push(...countEndings(id, step, tally, endings));
+      if (tally.open <= 0) closed.push(step);
     }
     const parent = headers[index];
     if (!parent) continue;
@@ -90,6 +102,23 @@ function* report(batch: Batch, children: readonly Move[], movesById: ReadonlyMap
     if (!own) batch.moves.push(...news);
     batch.write({ records }, [...moves, ...news]);
   }
+}
+
+/** Changes `tally`, and answers with the records to write. With `expect` they only apply over that stored tally. */
+export function countEndings(
+  parent: string,
+  step: string,
+  tally: Tally,
+  children: readonly ChildReport[],
+  expect?: string,
+): RecordChange[] {
+  const records: RecordChange[] = [];
+  for (const value of pagesOf(children))
+    records.push({ ...endingsRecord(parent, step, tally.pages++), value });
+  for (const { ending } of children) tally.open += ending ? -1 : 1;
+  records.push({ ...tallyRecord(parent, step), value: JSON.stringify(tally), ...(expect && { expect }) });
+  if (tally.open <= 0) records.push({ ...closedRecord(parent, step), value: String(tally.pages) });
+  return records;
 }
 
 /** Resumes a job that has paused at one of these steps. Any other is only checked, in case it pauses meanwhile. */
@@ -102,15 +131,15 @@ export function newsFor(
   const meta = readMeta(job);
   const waitsFor = job.line === null ? meta.steps?.waitsFor : undefined;
   const isAwaited =
-    job.state === 'waiting' && (waitsFor === true || steps.some((step) => waitsFor?.includes(step)));
+    job.state === 'waiting' && steps.some((step) => waitsFor === true || waitsFor?.includes(step));
   return moveFor({ job, meta }, { type: isAwaited ? 'woken' : 'notified', records }, clockAt(now))!;
 }
 
-function pagesOf(children: readonly Move[]): string[] {
+function pagesOf(children: readonly ChildReport[]): string[] {
   const pages: string[] = [];
   let page = '';
-  for (const { job, transition } of children) {
-    page += `,[${indexInSeries(job.id)},${entryOf(transition.ending)}]`;
+  for (const { index, ending } of children) {
+    page += `,[${index},${entryOf(ending)}]`;
     if (page.length < PAGE_LENGTH) continue;
     pages.push(page);
     page = '';

@@ -7,6 +7,8 @@ import {
   vouchForWorker,
   withdrawWorker,
 } from '../../features/monitoring/presence.js';
+import { endLostChildren } from '../../features/steps/lost-children.js';
+import { writerFor } from '../../features/writer.js';
 import { configId } from '../../job/schedule/entry.js';
 import { deferred } from '../../support/async.js';
 import { repeat, type Repeating, type Round } from '../../support/repeat.js';
@@ -19,6 +21,8 @@ import { Regrouping } from './regrouping.js';
 
 const SWEEP_EVERY = 5000;
 const EXPIRE_EVERY = 1000;
+/** Looking for lost children takes no more than a hundredth of a process's time. */
+const LOST_CHILDREN_PAUSE_PER_COST = 100;
 const RUNNING_LISTED = 20;
 /** The more kinds of job there are, the less often their statistics are saved, to keep to about this rate. */
 const SAVED_BYTES_PER_MS = 8;
@@ -63,6 +67,7 @@ export class Maintenance {
     if (backend.has('inspect')) this.#repeat(async () => ((await failExpired(runtime)) ? 0 : expireEvery));
     const pruner = new FailedJobPruner(runtime, this.#queues);
     if (pruner.isNeeded) this.#repeat(async () => ((await pruner.step()) ? 0 : SWEEP_EVERY));
+    this.#repeat(() => this.#endLostChildren());
     if (!backend.has('lanes')) return;
     const [audit, regrouping] = [new Audit(store, jobs), new Regrouping(runtime, this.#queues)];
     this.#repeat(() => audit.step());
@@ -79,6 +84,7 @@ export class Maintenance {
     await this.emptyOutbox();
     while (backend.has('inspect') && (await failExpired(this.#runtime)));
     for (const pruner = new FailedJobPruner(this.#runtime, this.#queues); await pruner.step(););
+    await this.#endLostChildren();
     if (backend.has('lanes')) await new Audit(store, jobs).step();
   };
 
@@ -124,6 +130,15 @@ export class Maintenance {
     this.#loops.push(
       repeat(() => before.then(round).finally(() => first.resolve()), this.#runtime.outage.report),
     );
+  }
+
+  async #endLostChildren(): Promise<number> {
+    const { backend, store } = this.#runtime;
+    if (!backend.has('records') || !backend.has('inspect')) return Infinity;
+    const [writer, startedAt] = [writerFor(store), performance.now()];
+    for (const queue of new Set(this.#queues))
+      await endLostChildren(store, writer, queue, () => this.#isWorking);
+    return Math.max(AUDIT_EVERY, LOST_CHILDREN_PAUSE_PER_COST * (performance.now() - startedAt));
   }
 
   async #report(): Promise<number> {

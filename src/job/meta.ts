@@ -37,7 +37,7 @@ export interface HistoryMeta {
   readonly lostTry?: Failure | undefined;
   /** Its worker holds it until it can run alone, and has not started it. */
   readonly isSetAside?: true | undefined;
-  /** Since when workers have been unable to read it. */
+  /** Since when each worker that took it has been unable to read it. */
   readonly unreadableSince?: number | undefined;
   /** It was cancelled while it ran, and that handler may not have ended. */
   readonly mayStillRun?: true | undefined;

@@ -224,7 +224,7 @@ function putBackLost({ job, meta }: Subject, event: JobEvent<'workerDied'>): Tra
       state: 'pending',
       at: job.at,
       attempts,
-      meta: withHistory(meta, { lostTry: earlier ?? event.failure }),
+      meta: withHistory(meta, { lostTry: earlier ?? event.failure, unreadableSince: undefined }),
     },
   };
 }
@@ -234,7 +234,7 @@ function setAside({ meta }: Subject, { isWaiting }: JobEvent<'setAside'>): Trans
 }
 
 function giveBack({ job, meta }: Subject, event: JobEvent<'givenBack'>): Transition {
-  const { until, limits = meta.limits, unreadableSince = meta.history?.unreadableSince } = event;
+  const { until, limits = meta.limits, unreadableSince } = event;
   // A job that was abandoned while it was set aside had not started, so that take does not count either.
   const takes = job.abandoned && meta.history?.isSetAside ? 2 : 1;
   // The store forgets that a lease lapsed once the state changes, so the job has to remember its lost try.
@@ -319,7 +319,7 @@ function reschedule({ job, meta }: Subject, event: JobEvent<'rescheduled'>, cloc
     set: {
       ...dueIn(dueAt - now, clock, dueAt),
       expiresAt: job.expiresAt === null ? null : job.expiresAt + dueAt - dueAtOf(job, meta.limits),
-      meta: withHistory(meta, { firstDueAt, movedBy: event.call }),
+      meta: withHistory(meta, { firstDueAt, movedBy: event.call, unreadableSince: undefined }),
     },
   };
 }

@@ -140,7 +140,8 @@ function leaveForOthers(
   now: number,
   { outage, log }: Runtime,
 ): JobEvent {
-  const since = run.meta.history?.unreadableSince ?? now;
+  // The worker whose lease has lapsed could probably read the job, or it would have given it back at once.
+  const since = run.job.abandoned ? now : (run.meta.history?.unreadableSince ?? now);
   if (now - since >= UNREADABLE_FOR)
     return { type: 'rejected', failure: why, onFailedData: run.onFailedData };
   outage.rarely(`${problem} ${run.job.name}`, () =>

@@ -315,11 +315,14 @@ function reschedule({ job, meta }: Subject, event: JobEvent<'rescheduled'>, cloc
   const dueAt = Math.max(event.dueAt, now);
   const hasStarted = job.attempts > 0 || meta.history?.lastStart !== undefined;
   const firstDueAt = hasStarted ? (meta.history?.firstDueAt ?? job.dueAt) : undefined;
+  const shift = dueAt - dueAtOf(job, meta.limits);
+  // Otherwise a retry that is moved past `retry.for` would fail at its new time, without a start.
+  const firstStart = meta.history?.firstStart && meta.history.firstStart + Math.max(0, shift);
   return {
     set: {
       ...dueIn(dueAt - now, clock, dueAt),
-      expiresAt: job.expiresAt === null ? null : job.expiresAt + dueAt - dueAtOf(job, meta.limits),
-      meta: withHistory(meta, { firstDueAt, movedBy: event.call, unreadableSince: undefined }),
+      expiresAt: job.expiresAt === null ? null : job.expiresAt + shift,
+      meta: withHistory(meta, { firstDueAt, firstStart, movedBy: event.call, unreadableSince: undefined }),
     },
   };
 }

@@ -208,6 +208,21 @@ test('reschedule moves a backoff and an expiry, and a purged child wakes its par
   expect(await queue.drain()).toEqual({ ran: 1 });
 });
 
+test('the time by which a retry is put off does not count against retry.for', async () => {
+  const attempts: number[] = [];
+  const flaky = defineJob({
+    name: 'flaky',
+    retry: { for: '25m', backoff: ['10m'] },
+    handle: (_, { job }) => (attempts.push(job.attempt), Promise.reject(new Error('no'))),
+  });
+  const queue = createTestQueue({ jobs: [flaky] });
+  const id = await queue.push(flaky);
+  await queue.drain();
+  await queue.reschedule(id, '5h');
+  await queue.runFor('1d');
+  expect([attempts, (await queue.find(id))?.state]).toEqual([[1, 2, 3], 'failed']);
+});
+
 test('a tag is found without reading a list, and a large count without reading every job', async () => {
   const { queue, store } = await openQueue('memory');
   await queue.pushMany(

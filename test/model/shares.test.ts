@@ -117,3 +117,20 @@ test.each([1, 600])(
     expect(starts.map(tenant)).toContain('new');
   },
 );
+
+test('a debounced job that is pushed again while it waits for a shared limit still starts', async () => {
+  seedWithoutAudit(1);
+  const { simulation, starts, define, push, work } = scene();
+  const job = define('job', {
+    fair,
+    rateLimit: { max: 1, per: '1s', key: region },
+    debounce: { wait: '10ms', key: user },
+  });
+  await work([job]);
+  const works = range(10).map((n) => ({ tenant: n % 2, user: `${n}` }));
+  await push(job, works);
+  await simulation.runFor(2500);
+  await push(job, works.slice(-2));
+  await simulation.runFor(20_000);
+  expect(starts).toHaveLength(10);
+});

@@ -57,9 +57,9 @@ export function staysInOrder({ job, meta, transition }: Move): boolean {
   return isOrdered && storedLimits(job, transition.set?.meta ?? meta).lane === lane;
 }
 
-/** A debounced push has given it the data of another batch, and it has yet to leave the lane of the old one. */
-export function isInOldLane({ job, meta, isBatched }: Waiter): boolean {
-  if (!isBatched || meta.unique?.kind !== 'debounce' || job.lane === null) return false;
+/** A debounced push has replaced its limits, also those of a job that had stepped aside. It has yet to leave its old lane. */
+export function isInOldLane({ job, meta }: Waiter): boolean {
+  if (meta.unique?.kind !== 'debounce' || job.lane === null) return false;
   return job.lane !== storedLimits(job, meta).lane;
 }
 

@@ -134,3 +134,17 @@ test('a debounced job that is pushed again while it waits for a shared limit sti
   await simulation.runFor(20_000);
   expect(starts).toHaveLength(10);
 });
+
+test('tenants share the workers evenly at a shared limit that has more room than there are slots', async () => {
+  seedWithoutAudit(1);
+  const stage = scene();
+  const concurrency = [
+    { max: 3, key: region },
+    { max: 50, key: user },
+  ];
+  const job = stage.define('job', { fair, concurrency }, 100);
+  await stage.work([job], { concurrency: 2 });
+  for (const works of [backlog('big', 50), backlog('small', 2)])
+    await stage.push(job, works).then(() => stage.simulation.runFor(300));
+  expectAbout(await shareOfSmall(stage), 0.5);
+});

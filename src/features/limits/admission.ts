@@ -189,7 +189,7 @@ export class Admission {
     } else if (narrowRefusal) {
       const turn = this.#useTurn(candidate, place)!;
       this.#awaitRoom(first, asking, rules, narrowRefusal, withTurn(first, turn));
-    } else if (!refusal && hasNarrow && this.#mustStepAside(first, rules)) {
+    } else if (!refusal && hasNarrow && this.#mustStepAside(first, rules, hasSlot)) {
       const [limits, dueAt] = [steppedAside(first.meta.limits!, job.queue), dueAtOf(job, first)];
       this.#move(first, {
         type: 'offered',
@@ -272,10 +272,11 @@ export class Admission {
   }
 
   /** The key's other jobs need not wait for one that a narrow limit holds back. Later ones of that limit follow it. */
-  #mustStepAside(waiter: Waiter, rules: readonly Rule[]): boolean {
-    return (
-      this.#survey.usage.turns.followAside.has(waiter) || this.#room.refusalOf(waiter, rules) !== undefined
-    );
+  #mustStepAside(waiter: Waiter, rules: readonly Rule[], hasSlot: boolean): boolean {
+    if (this.#survey.usage.turns.followAside.has(waiter)) return true;
+    const refusal = this.#room.refusalOf(waiter, rules);
+    // Where the room is only kept for jobs ahead and the slots are gone, it waits for a worker and not for the limit.
+    return refusal !== undefined && (hasSlot || !refusal.isReserved);
   }
 
   /** Shows the job to workers, and keeps room for it from the jobs behind. */

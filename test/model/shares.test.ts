@@ -148,3 +148,21 @@ test('tenants share the workers evenly at a shared limit that has more room than
     await stage.push(job, works).then(() => stage.simulation.runFor(300));
   expectAbout(await shareOfSmall(stage), 0.5);
 });
+
+test('the jobs of a tenant go on at a shared limit when a debounced push replaces the next of them', async () => {
+  seedWithoutAudit(1);
+  const { simulation, starts, define, push, work } = scene();
+  const job = define('job', {
+    fair,
+    rateLimit: { max: 1, per: '1s', key: region },
+    concurrency: { max: 5, key: user },
+    debounce: { wait: '10ms', key: user },
+  });
+  await work([job]);
+  const works = backlog('big', 8).slice(0, 8);
+  await push(job, works);
+  await simulation.runFor(1500);
+  await push(job, [works[starts.length]]);
+  await simulation.runFor(10_000);
+  expect(starts).toHaveLength(8);
+});

@@ -10,7 +10,9 @@ import { lacksCredit } from './turns.js';
 import { isRate, type Usage } from './usage.js';
 import {
   familyLine,
+  formerFamilyLines,
   isDueBefore,
+  isInOldLane,
   leadsLane,
   lineOf,
   hasSinglePermit,
@@ -112,13 +114,17 @@ export class Survey {
 
   /**
    * Most jobs of a line are judged by that line alone. One whose place depends on turns has its lane read: it waits
-   * for its family's turn, or is short of credit. So has the leader of a family, for which another of its jobs stands.
+   * for its family's turn, is short of credit, or has to leave its lane. So has the leader of a family, for which
+   * another of its jobs stands.
    */
   #needingLanes(): Waiter[] {
     const needing: Waiter[] = [];
     for (const waiter of this.waiters.values()) {
       const line = familyLine(waiter);
-      if (!this.lanes.has(waiter.lane) && (waiter.job.line === line || lacksCredit(waiter)))
+      if (
+        !this.lanes.has(waiter.lane) &&
+        (waiter.job.line === line || lacksCredit(waiter) || isInOldLane(waiter))
+      )
         needing.push(waiter);
       const lane = line && this.usage.turns.leadOf(line)?.lane;
       if (lane && !this.lanes.has(lane)) needing.unshift({ ...waiter, lane });
@@ -283,6 +289,8 @@ export class Survey {
       }
       const line = familyLine(waiter);
       if (line && !this.lines.has(line)) families.set(line, waiter);
+      for (const former of formerFamilyLines(waiter))
+        if (!this.lines.has(former)) families.set(former, waiter);
     }
     let weights = 0;
     for (const { fair } of families.values()) weights += fair!.weight;

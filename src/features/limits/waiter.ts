@@ -3,7 +3,9 @@ import {
   dueSince,
   inBranch,
   inQueue,
+  isSplit,
   limitFor,
+  steppedAside,
   type JobLimits,
   type Rule,
 } from '../../job/limits.js';
@@ -88,8 +90,21 @@ export function awaitedLine({ job, rules }: Waiter): string | undefined {
 }
 
 /** The line in which its lane waits for its family's turn. Each priority has its own turns. */
-export function familyLine({ family, job }: Waiter): string | undefined {
+export function familyLine({ family, job }: Pick<Waiter, 'family' | 'job'>): string | undefined {
   return family && `${family}:${job.priority}`;
+}
+
+/** A debounced push replaces a job's limits, which then no longer say what family or branch it leads. It is one of these. */
+export function formerFamilyLines(waiter: Waiter): string[] {
+  const { job, meta, fair } = waiter;
+  if (!fair || fair.branches || job.lane === null || meta.unique?.kind !== 'debounce') return [];
+  if (isSplit(waiter) && !isInOldLane(waiter)) return [];
+  const stored = storedLimits(job, meta);
+  const limits = isSplit(stored) ? steppedAside(stored, job.queue) : stored;
+  const branches = limits.rules
+    .filter(({ isNarrow }) => isNarrow)
+    .map(({ key }) => inBranch({ ...limits, fair: { ...fair, branches: [key] } }, job.queue));
+  return [limits, ...branches].flatMap(({ family }) => familyLine({ family, job }) ?? []);
 }
 
 /** Whether the limit has a `key`, as far as is known. */

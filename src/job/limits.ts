@@ -188,6 +188,11 @@ export function branchOf({ fair }: Pick<JobLimits, 'fair'>): string | undefined 
   return fair?.branches?.at(-1);
 }
 
+/** It has no turn in the family or branch that it is in then. */
+export function withBranches(limits: JobLimits, branches: readonly string[] | undefined): JobLimits {
+  return { ...limits, fair: { ...limits.fair!, turn: undefined, branches } };
+}
+
 /** For a job in a branch of its family. All jobs of a branch have its limit, so there that one is wide. */
 export function inBranch(limits: JobLimits, queue: string): JobLimits {
   const key = branchOf(limits);

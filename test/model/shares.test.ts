@@ -88,6 +88,28 @@ test.each([
   expectAbout(await shareOfSmall(stage, 1200), 1 / 3);
 });
 
+test('a job that comes back after a start asks its family again', async () => {
+  seedWithoutAudit(1);
+  const stage = scene();
+  const job = defineJob({
+    ...{ name: 'job', data, fair, concurrency: { max: 1, key: region } },
+    async handle(work, { snooze }) {
+      stage.starts.push({ name: 'job', at: 0, ...work });
+      await wait(50 + (stage.starts.length % 100));
+      return work.tenant === 'small' ? undefined : snooze('10ms');
+    },
+  });
+  await stage.work([job], { concurrency: 30 });
+  const inRegions = (tenant: string) => range(84).map((n) => ({ tenant, region: Math.floor(n / 3) }));
+  for (const name of ['big', 'large']) await stage.push(job, inRegions(name));
+  await stage.simulation.runFor(3000);
+  await stage.push(
+    job,
+    range(600).map((n) => ({ tenant: 'small', region: -1 - n })),
+  );
+  expectAbout(await shareOfSmall(stage, 1200), 1 / 3);
+});
+
 test('waitingOn names the shared limit at which a tenant takes its turns', async () => {
   const { simulation, queue, define, push, work } = scene();
   const job = define('job', {

@@ -1,7 +1,17 @@
 // Decides which limited jobs start. Those that do not are left so that somebody is sure to come back to them:
 // the first job of a lane is in the workers' view, or waits in a limit's line; and the first job of a line is
 // in view, or sleeps until the limit opens, or is looked at when one of the limit's jobs ends.
-import { dueAtOf, isSplit, steppedAside, turnOf, wideRules, type Rule, type Turn } from '../../job/limits.js';
+import {
+  dueAtOf,
+  isSplit,
+  steppedAside,
+  turnOf,
+  wideRules,
+  withBranches,
+  type JobLimits,
+  type Rule,
+  type Turn,
+} from '../../job/limits.js';
 import type { JobEvent, Placement } from '../../lifecycle/events.js';
 import { moveFor } from '../../lifecycle/machine.js';
 import { clockAt, endsJob, type Move } from '../../lifecycle/move.js';
@@ -183,22 +193,15 @@ export class Admission {
     if (obstacle && isLaneKnown && isWanted && this.#branches.isToJoin(first, obstacle)) {
       this.#useTurn(candidate, place);
       this.#close(lane, 'offered');
-      this.#rebranch(first, [...(first.fair!.branches ?? []), obstacle.key]);
+      this.#regroup(first, withBranches(first.meta.limits!, [...(first.fair!.branches ?? []), obstacle.key]));
     } else if (refusal && !staysInView) {
       this.#awaitRoom(first, asking, rules, refusal, this.#placementOf(candidate));
     } else if (narrowRefusal) {
       const turn = this.#useTurn(candidate, place)!;
       this.#awaitRoom(first, asking, rules, narrowRefusal, withTurn(first, turn));
     } else if (!refusal && hasNarrow && this.#mustStepAside(first, rules, hasSlot)) {
-      const [limits, dueAt] = [steppedAside(first.meta.limits!, job.queue), dueAtOf(job, first)];
-      this.#move(first, {
-        type: 'offered',
-        lane: { name: limits.lane, turn: dueAt * 1000 },
-        line: null,
-        limits,
-        dueAt,
-      });
-      this.hasMore = true;
+      const limits = steppedAside(first.meta.limits!, job.queue);
+      this.#regroup(first, limits, { name: limits.lane, turn: dueAtOf(job, first) * 1000 });
     } else if (!refusal && isStartable && !awaitsRest && hasSlot) {
       this.#room.use(first, rules, worker, grant);
       if (hasSinglePermit(first) && leadsLane(first)) this.#close(lane, 'blocked');
@@ -215,20 +218,21 @@ export class Admission {
     return false;
   }
 
-  /** Without `branches` it leaves them. The next round sees it with the family that it has then. */
-  #rebranch(waiter: Waiter, branches: string[] | undefined): void {
-    const limits = { ...waiter.meta.limits!, fair: { ...waiter.fair!, turn: undefined, branches } };
-    const lane = this.#laneToJoin(waiter);
+  /** For a job that changes its family. The next round sees it with the new one. */
+  #regroup(waiter: Waiter, limits: JobLimits, lane = this.#laneToJoin(waiter)): void {
     this.#move(waiter, { type: 'offered', lane, line: null, limits, dueAt: dueAtOf(waiter.job, waiter) });
     this.hasMore = true;
   }
 
   #settleGuests(): void {
     for (const guest of this.admitted)
-      if (isGuest(guest) && !this.#branches.isFree(guest))
+      if (isGuest(guest) && this.#branches.hasKeptOthersWaiting(guest))
         this.#survey.usage.turns.charge(familyLine(guest.first)!);
-    for (const guest of this.#guestsLeft)
-      this.#rebranch(guest.first, this.#branches.isFree(guest) ? [guest.family!.branch!] : undefined);
+    for (const guest of this.#guestsLeft) {
+      const { first, family } = guest;
+      const branches = this.#branches.hasKeptOthersWaiting(guest) ? undefined : [family!.branch!];
+      this.#regroup(first, withBranches(first.meta.limits!, branches));
+    }
   }
 
   #useTurn({ first, turns, family }: Candidate, { cycle }: Place): Turn | undefined {

@@ -39,11 +39,11 @@ export class Branches {
     return (this.#lanes.get(line) ?? lane) !== lane || listed.some((other) => other.lane !== lane);
   }
 
-  /** At the round's end: only jobs of the branch's own limit have had to wait for the guest. */
-  isFree({ first, rules, family }: Candidate): boolean {
+  /** For a guest, at the round's end. Jobs of the branch's own limit do not count, since its turns are fair to them. */
+  hasKeptOthersWaiting({ first, rules, family }: Candidate): boolean {
     const branch = family!.branch;
-    if (branch === undefined || this.#room.refusalOf(first, wideRules(rules))) return false;
-    return this.#commonToUnserved === undefined || hasKey(this.#commonToUnserved, branch);
+    if (branch === undefined || this.#room.refusalOf(first, wideRules(rules))) return true;
+    return this.#commonToUnserved !== undefined && !hasKey(this.#commonToUnserved, branch);
   }
 }
 

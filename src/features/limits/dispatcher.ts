@@ -2,7 +2,7 @@
 // jobs (lineup.ts), and decides which of them start (admission.ts). Jobs with the same limits wait in a lane, and the
 // first job of a lane waits in the line of the limit that holds it back.
 import type { Job } from '../../job/job.js';
-import { hasLimits } from '../../job/limits.js';
+import { branchOf, hasLimits, withBranches } from '../../job/limits.js';
 import type { JobMeta } from '../../job/meta.js';
 import type { Batch, Feature } from '../../lifecycle/batch.js';
 import type { Move, Patch } from '../../lifecycle/move.js';
@@ -271,13 +271,16 @@ function needsPlace({ job, event, transition: { set } }: Move): boolean {
 /** A limited job that becomes due is shown to workers in its own place. Only an ordered one stays in its lane. */
 function placeOf({ job, meta }: Move, set: Patch): Patch {
   if (hasEnded({ state: set.state! })) return { lane: null, line: null };
-  const { lane: name, isOrdered } = storedLimits(job, set.meta ?? meta);
+  const limits = storedLimits(job, set.meta ?? meta);
+  const { lane: name, isOrdered } = limits;
   const dueAt = set.dueAt ?? job.dueAt;
   const lane = isOrdered ? (job.lane === name ? undefined : { name, turn: dueAt * 1000 }) : null;
   return {
     isLimited: true,
     lane,
     line: null,
+    // It was in a branch for one start.
+    ...(branchOf(limits) && { meta: { ...(set.meta ?? meta), limits: withBranches(limits, undefined) } }),
     ...(set.state === 'pending' && { state: 'limited', at: dueAt }),
   };
 }

@@ -275,6 +275,24 @@ describe.each(storeKinds)('fair turns on %s', (kind) => {
     expect(starts).toHaveLength(600);
   });
 
+  test('keys share a limit that has a key by weight, however many users they have', async () => {
+    const [starts, held] = [[] as Work[], latch()];
+    const user = ({ tenant, n }: Work) => `${tenant} ${n % (tenant === 'big' ? 30 : 2)}`;
+    const concurrency = [
+      { max: 1, key: () => 'region' },
+      { max: 5, key: user },
+    ];
+    const { job } = recorded({ concurrency, handle: (data: Work) => (starts.push(data), held.opened) });
+    const { queue, work, residue } = await openQueue(kind, { jobs: [job] });
+    await queue.pushMany(job, [...backlog('big', 60), ...backlog('small', 60)]);
+    work(10);
+    await expect.poll(() => queue.counts()).toMatchObject({ default: { running: 1, waiting: 119 } });
+    held.open();
+    await expect.poll(() => starts.length).toBe(120);
+    expectShares(starts.slice(0, 100), { big: 1, small: 1 });
+    await expect.poll(residue).toEqual([]);
+  });
+
   test("cancelling the batch that has a key's turn leaves its other batches to run", async () => {
     const [starts, held] = [[] as Work[], latch()];
     const { job } = recorded({

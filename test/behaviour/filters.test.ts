@@ -208,6 +208,27 @@ test('reschedule moves a backoff and an expiry, and a purged child wakes its par
   expect(await queue.drain()).toEqual({ ran: 1 });
 });
 
+test('purging a failed parent stops the children that it has left open', async () => {
+  const child = defineJob({ name: 'child', handle: (_, { snooze }) => snooze('1h') });
+  const parent = defineJob({
+    name: 'parent',
+    handle: (_, { step }) =>
+      Promise.all([
+        step.call('part', child),
+        step.sleep('a while', '1m').then(() => Promise.reject(new PermanentError('no'))),
+      ]),
+  });
+  const queue = createTestQueue({ jobs: [parent, child] });
+  const id = await queue.push(parent);
+  await queue.runFor('2m');
+  expect([(await queue.find(id))?.state, await queue.count({ job: child })]).toEqual(['failed', 1]);
+  expect([await queue.purge(id), await queue.find(id), await queue.count({ job: child })]).toEqual([
+    1,
+    null,
+    0,
+  ]);
+});
+
 test('the time by which a retry is put off does not count against retry.for', async () => {
   const attempts: number[] = [];
   const flaky = defineJob({

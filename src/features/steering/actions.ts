@@ -42,9 +42,9 @@ export function purgeJobs(store: Store, jobs: readonly JobHeader[], isMeant = am
   // finds its children again.
   async function purge(some: readonly JobHeader[], applies: IsMeant, isCounted: IsMeant): Promise<number> {
     const moves = await apply(store, some, applies, (job) => {
-      if (!isStoppedByCancel(job) || !mayHaveChildren(job)) return { type: 'purged' };
+      if (job.state === 'completed' || !mayHaveChildren(job)) return { type: 'purged' };
       // This changes nothing, and shows that it has not been retried since it was listed.
-      return { type: isCancelled(job) ? 'notified' : 'cancelled' };
+      return { type: isGivenUp(job) ? 'notified' : 'cancelled' };
     });
     const cancels = moves.filter(({ event }) => event.type === 'cancelled');
     const cancelled = moves.flatMap(({ job, event }) => (event.type === 'purged' ? [] : job));
@@ -60,7 +60,7 @@ export function purgeJobs(store: Store, jobs: readonly JobHeader[], isMeant = am
     for (const id of parents) inHand.delete(id);
 
     const stored = (await store.read({ headers: parents })).headers.filter((job) => job !== null);
-    const deletions = await apply(store, stored, isCancelled, () => ({ type: 'purged' }));
+    const deletions = await apply(store, stored, isGivenUp, () => ({ type: 'purged' }));
     // A retry may have brought one back meanwhile.
     const isDeleted = among(deletions.map(({ job }) => job));
     const wasStopped = among(cancels.map(({ job }) => job));

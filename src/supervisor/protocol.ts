@@ -22,6 +22,8 @@ export type ToParent =
   | { type: 'failed'; message: string }
   /** It is exiting on an uncaught error. */
   | { type: 'crashed'; message: string }
+  /** It has aborted its jobs and is exiting, perhaps without having been told to stop. */
+  | { type: 'interrupted' }
   /** It takes nothing new, and needs a successor now. */
   | { type: 'retiring'; why: string }
   /** It works on until a successor is ready. */

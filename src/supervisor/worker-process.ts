@@ -132,6 +132,7 @@ export class WorkerProcess {
             'worker-died',
             `The worker ended on an uncaught error while it ran the job: ${message.message}`,
           );
+      else if (message.type === 'interrupted') this.#isPastGrace = true;
       else if (message.type === 'imported') shared.sources?.add(message.paths);
       else if (message.type === 'retiring') retiring.resolve(message.why);
       else if (message.type === 'unhealthy') unhealthy.resolve(message.why);

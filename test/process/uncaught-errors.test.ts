@@ -55,6 +55,12 @@ describe('an unhandled rejection', () => {
     expect(output.stdout + output.stderr).not.toContain('SECRET');
   });
 
+  test('interrupts a hanging job that has tries left, which is not taken for a crash', async () => {
+    const { push, work, becomes } = openProject({ tries: 2, grace: '100ms' });
+    work();
+    await becomes(await push('float'), { errors: [{ reason: 'interrupted' }, { reason: 'interrupted' }] });
+  });
+
   test('without a parent lets the running jobs finish, and exits with 1', async () => {
     const app = await openApp('sqlite', { concurrency: 2 });
     const [held, id] = [await app.push('held'), await app.push('careless')];

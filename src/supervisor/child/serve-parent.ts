@@ -33,7 +33,11 @@ export function serveParent(): void {
   let runtime: Runtime | undefined;
   let workerSet: WorkerSet | undefined;
 
-  const finish = (): void => void finishProcess(runtime, workerSet?.workers ?? [], process.connected);
+  const finish = (): void => {
+    const workers = workerSet?.workers ?? [];
+    if (workers.some(({ slots }) => slots.hasInterrupted)) send({ type: 'interrupted' });
+    void finishProcess(runtime, workers, process.connected);
+  };
   const end = (how: 'retire' | 'stop' | 'hurry'): void => (workerSet ? workerSet[how]() : finish());
 
   Object.assign(globalThis, { [IS_WORKER]: true });

@@ -59,8 +59,10 @@ export class CrashHandler {
         const run = slots.running.find(({ job }) => job.id === source?.id);
         if (!run) continue;
         const message = `The job left an unhandled rejection, and had not ended after the grace: ${messageWithRootCause(error)}`;
+        // A job that has not started may be waiting to run alone, and so for the stuck one. A stop gives it back.
         const isHeldOnlyByStuck = (worker: Worker): boolean =>
-          worker.isStopping && worker.slots.running.every((each) => stuck.has(each));
+          worker.isStopping &&
+          worker.slots.running.every((each) => stuck.has(each) || each.startedAt === undefined);
         const check = (): void => {
           if (run.isOver) return void stuck.delete(run);
           stuck.add(run);

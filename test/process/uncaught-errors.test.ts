@@ -61,6 +61,17 @@ describe('an unhandled rejection', () => {
     await becomes(await push('float'), { errors: [{ reason: 'interrupted' }, { reason: 'interrupted' }] });
   });
 
+  test('ends a hanging job that runs alone, without waiting for those whose turn is next', async () => {
+    const app = await openApp('sqlite', { concurrency: 2, grace: '100ms' });
+    const ids = await app.pushMany('stranded', 2);
+    await app.work();
+    await expect
+      .poll(() => Promise.all(ids.map((id) => app.queue.find(id))), { timeout: 50_000 })
+      .toMatchObject(ids.map(() => ({ state: 'failed', reason: 'interrupted' })));
+    const [first, second] = ids.map((id) => app.ledger('start', id).at(-1)!);
+    expect(second.pid).not.toBe(first.pid);
+  });
+
   test('without a parent lets the running jobs finish, and exits with 1', async () => {
     const app = await openApp('sqlite', { concurrency: 2 });
     const [held, id] = [await app.push('held'), await app.push('careless')];

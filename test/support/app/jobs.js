@@ -83,6 +83,11 @@ export const suspect = noted('suspect', {}, async ({ isGuilty }, { job }) => {
   await untilOpen();
   if (isGuilty) process.exit(3);
 });
+/** Kills its process on its first try. On its last it waits for ever, behind an unhandled rejection. */
+export const stranded = noted('stranded', { retry: { tries: 2 } }, (_, { job }) => {
+  if (job.attempt === 1) process.exit(3);
+  return new Promise(() => void Promise.reject(new Error('Nobody waits for this')));
+});
 /** Kills its process on its first try, and snoozes on its last until it is told to end. */
 export const polling = noted('polling', { retry: { tries: 2 } }, (_, { job, snooze }) => {
   if (job.attempt === 1) process.exit(3);

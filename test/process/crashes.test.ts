@@ -79,6 +79,17 @@ describe.each(sharedStoreKinds)('crashes on %s', (kind) => {
       .toMatchObject({ state: 'failed', reason: 'timed-out', attempts: 2 });
   });
 
+  test('only the job that blocks the event loop times out, and not those that it has held up', async () => {
+    const app = await openApp(kind, { timeout: '2s', grace: '100ms', tries: 2, concurrency: 4 });
+    const neighbours = await app.pushMany('quick', 3, { ms: 10 });
+    const id = await app.push('blocking');
+    await app.work();
+    await expect
+      .poll(async () => (await app.queue.jobs()).map(({ id, reason }) => [id, reason]))
+      .toEqual([[id, 'timed-out']]);
+    for (const neighbour of neighbours) expect(app.ledger('end', neighbour)).toHaveLength(1);
+  });
+
   test('only the job that kills its process fails, among 200 healthy ones', async () => {
     const app = await openApp(kind, { concurrency: 10 });
     await app.pushMany('quick', 5, { ms: 15 });

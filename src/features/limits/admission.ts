@@ -163,11 +163,7 @@ export class Admission {
       this.#holdBack(first, lane, fillsUntil, family ? withoutTurn(first) : this.#placementOf(candidate));
       return false;
     }
-    if (isGuest(candidate) && (family!.hasLeader || this.#room.refusalOf(first, rules))) {
-      this.#offer(candidate, []);
-      return false;
-    }
-    if (family?.hasLeader) {
+    if (family?.hasLeader && !isGuest(candidate)) {
       this.#close(lane, 'offered');
       this.#putBehind(first, family.line, withoutTurn(first));
       return false;
@@ -178,6 +174,11 @@ export class Admission {
     const refusal =
       this.#room.refusalOf(asking, hasNarrow || family ? wideRules(rules) : rules) ??
       (isLaneKnown && !awaitsRest ? undefined : this.#refusalOfBatch(first, rules));
+    // A guest must not wait as the branch's leader, since nothing on its row would lead back to the branch.
+    if (isGuest(candidate) && (family!.hasLeader || refusal || this.#room.refusalOf(asking, rules))) {
+      this.#offer(candidate, []);
+      return false;
+    }
     const { queues, passedOver, worker, grant } = this.#terms;
     const isWanted = queues.includes(job.queue) && !passedOver.has(job.id);
     const isStartable = isLaneKnown && isWanted && isAwake(first) && others.every(isAwake);
@@ -193,7 +194,10 @@ export class Admission {
     if (obstacle && isLaneKnown && isWanted && this.#branches.isToJoin(first, obstacle)) {
       this.#useTurn(candidate, place);
       this.#close(lane, 'offered');
-      this.#regroup(first, withBranches(first.meta.limits!, [...(first.fair!.branches ?? []), obstacle.key]));
+      this.#changeFamily(
+        first,
+        withBranches(first.meta.limits!, [...(first.fair!.branches ?? []), obstacle.key]),
+      );
     } else if (refusal && !staysInView) {
       this.#awaitRoom(first, asking, rules, refusal, this.#placementOf(candidate));
     } else if (narrowRefusal) {
@@ -201,7 +205,7 @@ export class Admission {
       this.#awaitRoom(first, asking, rules, narrowRefusal, withTurn(first, turn));
     } else if (!refusal && hasNarrow && this.#mustStepAside(first, rules, hasSlot)) {
       const limits = steppedAside(first.meta.limits!, job.queue);
-      this.#regroup(first, limits, { name: limits.lane, turn: dueAtOf(job, first) * 1000 });
+      this.#changeFamily(first, limits, { name: limits.lane, turn: dueAtOf(job, first) * 1000 });
     } else if (!refusal && isStartable && !awaitsRest && hasSlot) {
       this.#room.use(first, rules, worker, grant);
       if (hasSinglePermit(first) && leadsLane(first)) this.#close(lane, 'blocked');
@@ -218,8 +222,8 @@ export class Admission {
     return false;
   }
 
-  /** For a job that changes its family. The next round sees it with the new one. */
-  #regroup(waiter: Waiter, limits: JobLimits, lane = this.#laneToJoin(waiter)): void {
+  /** The next round sees the job with the family that `limits` name. */
+  #changeFamily(waiter: Waiter, limits: JobLimits, lane = this.#laneToJoin(waiter)): void {
     this.#move(waiter, { type: 'offered', lane, line: null, limits, dueAt: dueAtOf(waiter.job, waiter) });
     this.hasMore = true;
   }
@@ -231,7 +235,7 @@ export class Admission {
     for (const guest of this.#guestsLeft) {
       const { first, family } = guest;
       const branches = this.#branches.hasKeptOthersWaiting(guest) ? undefined : [family!.branch!];
-      this.#regroup(first, withBranches(first.meta.limits!, branches));
+      this.#changeFamily(first, withBranches(first.meta.limits!, branches));
     }
   }
 

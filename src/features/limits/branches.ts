@@ -13,7 +13,7 @@ export class Branches {
   readonly #room: Room;
   /** By line, the last lane that was put there. */
   readonly #lanes = new Map<string, string>();
-  /** The limits that all the places have which were left without a slot. Undefined while there is no such place. */
+  /** The limits common to all that was left without a slot. Undefined while nothing was. */
   #commonToUnserved: readonly Rule[] | undefined;
 
   constructor(survey: Survey, room: Room) {

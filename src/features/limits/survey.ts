@@ -162,10 +162,6 @@ export class Survey {
   #inReach(front: Front): Front {
     const last = front.pending[this.#scope.frontSize - 1];
     const limited = last && front.limited.filter((job) => isDueBefore(job, last));
-    const bringsOthers = (job: JobHeader): unknown => {
-      const { isBatched, fair } = readMeta(job).limits ?? {};
-      return isBatched ?? fair;
-    };
     return !limited || limited.some(bringsOthers) ? front : { ...front, limited };
   }
 
@@ -335,4 +331,9 @@ function freesPermit(move: Move, { lane }: Waiter, rule?: Rule): boolean {
   if (job.state !== 'running' || event.type === 'cancelled' || event.type === 'handlerEnded') return false;
   if (event.type === 'givenBack' && event.waitsForHandler) return false;
   return !staysInOrder(move) || (rule !== undefined && rule.key !== lane);
+}
+
+function bringsOthers(job: JobHeader): boolean {
+  const { isBatched, fair } = readMeta(job).limits ?? {};
+  return (isBatched ?? fair) !== undefined;
 }

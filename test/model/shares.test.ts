@@ -24,6 +24,19 @@ async function shareOfSmall({ simulation, starts }: ReturnType<typeof scene>, co
   return starts.slice(from, from + count).filter((start) => start.tenant === 'small').length / count;
 }
 
+/** The same where it comes, with regions of its own, after two tenants have filled those that they share. */
+async function shareOfNewcomer(stage: ReturnType<typeof scene>, job, { jobs, perRegion }) {
+  const inRegions = (tenant: string) =>
+    range(jobs).map((n) => ({ tenant, region: Math.floor(n / perRegion) }));
+  for (const name of ['big', 'large']) await stage.push(job, inRegions(name));
+  await stage.simulation.runFor(3000);
+  await stage.push(
+    job,
+    range(600).map((n) => ({ tenant: 'small', region: -1 - n })),
+  );
+  return shareOfSmall(stage, 1200);
+}
+
 function expectAbout(share: number, expected: number) {
   expect(share).toBeGreaterThan(0.9 * expected);
   expect(share).toBeLessThan(1.1 * expected);
@@ -78,14 +91,7 @@ test.each([
   const stage = scene();
   const job = stage.define('job', { fair, rateLimit: { max: 10, per: '1s', key: region }, ...wide }, 100);
   await stage.work([job], { concurrency });
-  const inRegions = (tenant: string) => range(2000).map((n) => ({ tenant, region: Math.floor(n / 50) }));
-  for (const name of ['big', 'large']) await stage.push(job, inRegions(name));
-  await stage.simulation.runFor(3000);
-  await stage.push(
-    job,
-    range(600).map((n) => ({ tenant: 'small', region: -1 - n })),
-  );
-  expectAbout(await shareOfSmall(stage, 1200), 1 / 3);
+  expectAbout(await shareOfNewcomer(stage, job, { jobs: 2000, perRegion: 50 }), 1 / 3);
 });
 
 test('a job that comes back after a start asks its family again', async () => {
@@ -100,14 +106,7 @@ test('a job that comes back after a start asks its family again', async () => {
     },
   });
   await stage.work([job], { concurrency: 30 });
-  const inRegions = (tenant: string) => range(84).map((n) => ({ tenant, region: Math.floor(n / 3) }));
-  for (const name of ['big', 'large']) await stage.push(job, inRegions(name));
-  await stage.simulation.runFor(3000);
-  await stage.push(
-    job,
-    range(600).map((n) => ({ tenant: 'small', region: -1 - n })),
-  );
-  expectAbout(await shareOfSmall(stage, 1200), 1 / 3);
+  expectAbout(await shareOfNewcomer(stage, job, { jobs: 84, perRegion: 3 }), 1 / 3);
 });
 
 test('waitingOn names the shared limit at which a tenant takes its turns', async () => {

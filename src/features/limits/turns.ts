@@ -110,7 +110,8 @@ export class Turns {
    */
   of(holder: Waiter, siblings: readonly Waiter[], from: number, lead?: Lead): LaneTurns {
     const { job, fair } = holder;
-    const [key, queueKey] = [backKey(job, branchOf(holder)), backKey(job)];
+    const [branch, queueKey] = [branchOf(holder), backKey(job)];
+    const key = branch ? backKey(job, branch) : queueKey;
     const last = this.#lastPlace(key);
     const [given, stored] = lead ? [lead, lead.at] : [turnOf(job, holder), timeOf(holder)];
     // Where a backlog keeps the turns in the past, a new key joins them there.
@@ -132,7 +133,7 @@ export class Turns {
         if (cycle > 1)
           for (const each of [key, queueKey])
             this.#backs.set(each, Math.max(place, this.#backs.get(each) ?? place));
-        const lanes = !branchOf(holder) && this.#lanes.get(fair!.key);
+        const lanes = !branch && this.#lanes.get(fair!.key);
         if (lanes && lanes.size < MOST_SHARES && !this.followAside.has(waiter))
           lanes.set(takerOf(holder), place);
         const earned = (cycle - first) * weight;
@@ -167,7 +168,7 @@ export class Turns {
 
   /** A split lane shares its key with the family of the jobs that have stepped aside. A branch's starts come from there. */
   #sharesKey({ rules, isBatched, fair }: Waiter): boolean {
-    if (fair!.branches) return false;
+    if (branchOf({ fair })) return false;
     return this.#sharesKeys || (!isBatched && rules.some(({ isNarrow }) => isNarrow));
   }
 

@@ -1,4 +1,5 @@
 import {
+  branchOf,
   currentRules,
   dueSince,
   inBranch,
@@ -6,6 +7,7 @@ import {
   isSplit,
   limitFor,
   steppedAside,
+  withBranches,
   type JobLimits,
   type Rule,
 } from '../../job/limits.js';
@@ -97,13 +99,13 @@ export function familyLine({ family, job }: Pick<Waiter, 'family' | 'job'>): str
 /** A debounced push replaces a job's limits, which then no longer say what family or branch it leads. It is one of these. */
 export function formerFamilyLines(waiter: Waiter): string[] {
   const { job, meta, fair } = waiter;
-  if (!fair || fair.branches || job.lane === null || meta.unique?.kind !== 'debounce') return [];
+  if (!fair || branchOf(waiter) || job.lane === null || meta.unique?.kind !== 'debounce') return [];
   if (isSplit(waiter) && !isInOldLane(waiter)) return [];
   const stored = storedLimits(job, meta);
   const limits = isSplit(stored) ? steppedAside(stored, job.queue) : stored;
   const branches = limits.rules
     .filter(({ isNarrow }) => isNarrow)
-    .map(({ key }) => inBranch({ ...limits, fair: { ...fair, branches: [key] } }, job.queue));
+    .map(({ key }) => inBranch(withBranches(limits, [key]), job.queue));
   return [limits, ...branches].flatMap(({ family }) => familyLine({ family, job }) ?? []);
 }
 

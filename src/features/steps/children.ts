@@ -8,10 +8,8 @@ const AT_ONCE = 500;
 /** The stored children of these jobs, a batch at a time. It reads no step's result and no child's data. */
 export async function* childrenOf(store: Store, parents: readonly string[]): AsyncGenerator<JobHeader[]> {
   if (parents.length === 0) return;
-  const { groups } = await store.read({ groups: parents.map((group) => ({ group, prefix: TALLY_PREFIX })) });
-  const records = parents.flatMap((parent, index) =>
-    [...groups[index]!.keys()].map((key) => stepRecord(parent, key.slice(TALLY_PREFIX.length))),
-  );
+  const steps = await stepsWithChildren(store, parents);
+  const records = parents.flatMap((parent, index) => steps[index]!.map((key) => stepRecord(parent, key)));
   if (records.length === 0) return;
   const ids: string[] = [];
   const read = async (): Promise<JobHeader[]> =>
@@ -22,4 +20,10 @@ export async function* childrenOf(store: Store, parents: readonly string[]): Asy
       if (ids.push(idInSeries(series, index)) === AT_ONCE) yield await read();
   }
   if (ids.length > 0) yield await read();
+}
+
+/** For each of these jobs, the keys of its steps that have children. */
+export async function stepsWithChildren(store: Store, parents: readonly string[]): Promise<string[][]> {
+  const { groups } = await store.read({ groups: parents.map((group) => ({ group, prefix: TALLY_PREFIX })) });
+  return groups.map((tallies) => [...tallies.keys()].map((key) => key.slice(TALLY_PREFIX.length)));
 }

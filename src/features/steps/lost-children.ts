@@ -9,8 +9,9 @@ import { chunks } from '../../support/async.js';
 import { idInSeries } from '../../support/ids.js';
 import { digest } from '../../support/text.js';
 import { nextTurn } from '../../support/timers.js';
+import { stepsWithChildren } from './children.js';
 import { countEndings, newsFor } from './fan-in.js';
-import { endingsRecord, Journal, stepRecord, TALLY_PREFIX, tallyRecord } from './records.js';
+import { endingsRecord, Journal, stepRecord, tallyRecord } from './records.js';
 import type { ChildrenState, Tally } from './records.js';
 
 const PARENTS_AT_ONCE = 200;
@@ -72,7 +73,7 @@ async function openStepsOf(store: Store, jobs: readonly JobHeader[]): Promise<Op
   const waits: Pick<OpenStep, 'parent' | 'key'>[] = [];
   for (const parent of jobs) {
     const { waitsFor = [] } = readMeta(parent).steps ?? {};
-    for (const key of waitsFor === true ? await stepsWithChildren(store, parent) : waitsFor)
+    for (const key of waitsFor === true ? (await stepsWithChildren(store, [parent.id]))[0]! : waitsFor)
       waits.push({ parent, key });
   }
   const steps: OpenStep[] = [];
@@ -88,11 +89,6 @@ async function openStepsOf(store: Store, jobs: readonly JobHeader[]): Promise<Op
     }
   }
   return steps;
-}
-
-async function stepsWithChildren(store: Store, { id }: JobHeader): Promise<string[]> {
-  const { groups } = await store.read({ groups: [{ group: id, prefix: TALLY_PREFIX }] });
-  return [...groups[0]!.keys()].map((key) => key.slice(TALLY_PREFIX.length));
 }
 
 /**

@@ -1,5 +1,5 @@
 import { isRate } from '../features/limits/usage.js';
-import { familyLine, isHeldBack, lineOf, waiterFor } from '../features/limits/waiter.js';
+import { familyLine, isHeldBack, isInLine, waiterFor } from '../features/limits/waiter.js';
 import { hasChildren, stepKey, stepRecord, tallyRecord } from '../features/steps/records.js';
 import type { StepState, Tally } from '../features/steps/records.js';
 import { branchOf } from '../job/limits.js';
@@ -31,9 +31,7 @@ function limitWait(job: JobHeader, first: JobHeader): WaitingOn {
   const branch = branchOf(waiter);
   const awaitsFamily = first.line === familyLine(waiter);
   if (awaitsFamily && !branch) return { kind: 'turn' };
-  const inLine = rules.find((each) =>
-    awaitsFamily ? each.key === branch : lineOf(each, first) === first.line,
-  );
+  const inLine = rules.find((each) => (awaitsFamily ? each.key === branch : isInLine(waiter, each)));
   if (!inLine && isBatched && first.state !== 'parked') return { kind: 'batch' };
   if (!inLine && fair && first.state !== 'parked') return { kind: 'turn' };
   // Format 1 stored no rules, and left only its ordered jobs in lanes.

@@ -87,7 +87,7 @@ export interface EventDetails {
   /** The same has happened to a job that does not wait for it yet, so only the records are written. */
   notified: { records?: RecordChange[] };
   /** Its limits may have room, so it is shown to workers. */
-  offered: Placement & { lane?: JobPatch['lane']; line?: null };
+  offered: Placement & { lane?: JobPatch['lane']; line?: string | null };
   /** A limit holds it back, until that time or until it is offered again. */
   heldBack: Placement & { lane: JobPatch['lane']; line: string | null; until: number | undefined };
   /** It was reached in its lane before it was due. */

@@ -136,20 +136,24 @@ describe.each(storeKinds)('fair turns on %s', (kind) => {
   });
 
   test.each([
-    ['alone', {}],
-    ['at a rate limit', { rateLimit: { max: 5, per: '50ms' } }],
-  ])('a key %s does not wait for a later backlog that was pushed in one call', async (_, limits) => {
+    ['alone', {}, {}],
+    ['at a rate limit', { rateLimit: { max: 5, per: '50ms' } }, {}],
+    ['beside jobs with limits', {}, { concurrency: { max: 1, key: ({ n }) => n % 50 } }],
+    ['at a shared limit', ...Array(2).fill({ concurrency: { name: 'shared', max: 4 } })],
+  ])('a key %s does not wait for a later backlog that was pushed in one call', async (_, limits, others) => {
     const { job, starts } = recorded(limits);
     const { open, opened } = latch();
     let plainStarts = 0;
     // The backlog lasts ten seconds.
     const plain = defineJob({
       name: 'plain',
+      data: unchecked<Work>(),
+      ...others,
       handle: () => (plainStarts++, Promise.race([opened, lasting(20)])),
     });
     const { queue, work } = await openQueue(kind, { jobs: [job, plain] });
     await queue.pushMany(job, backlog('a', 25));
-    await queue.pushMany(plain, Array(2500).fill({}));
+    await queue.pushMany(plain, backlog('none', 2500));
     work(5);
     await expect.poll(() => starts.length).toBe(25);
     expect(plainStarts).toBeGreaterThan(0);

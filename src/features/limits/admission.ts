@@ -15,6 +15,7 @@ import {
 import type { JobEvent, Placement } from '../../lifecycle/events.js';
 import { moveFor } from '../../lifecycle/machine.js';
 import { clockAt, endsJob, type Move } from '../../lifecycle/move.js';
+import { Alternation, type Side } from './alternation.js';
 import { Branches } from './branches.js';
 import { isFilling, isGuest, Lineup, type Candidate, type LineupTerms, type Place } from './lineup.js';
 import { Room, type Refusal } from './room.js';
@@ -26,9 +27,10 @@ import {
   familyLine,
   isInOldLane,
   leadsLane,
-  lineOf,
+  isInLine,
   hasSinglePermit,
   staysInOrder,
+  turnLine,
   type Waiter,
 } from './waiter.js';
 
@@ -40,6 +42,8 @@ export interface Terms extends LineupTerms {
   offerTime: number;
   /** Jobs that could not be taken a moment ago. */
   passedOver: ReadonlySet<string>;
+  listsTurns: boolean;
+  nextSide: Side;
 }
 
 export class Admission {
@@ -55,12 +59,13 @@ export class Admission {
   needsLongerFront = false;
   /** When the first of the jobs wakes that it has left asleep. */
   wakeAt = Infinity;
-  readonly hasOvertakenTurns: boolean;
+  readonly nextSide: Side;
   /** Lanes that were left with nobody to come back to them. */
   readonly unsettled = new Set<string>();
   readonly #survey: Survey;
   readonly #terms: Terms;
   readonly #lineup: Lineup;
+  readonly #alternation: Alternation;
   readonly #room: Room;
   readonly #branches: Branches;
   #slots: number;
@@ -83,10 +88,14 @@ export class Admission {
     this.#branches = new Branches(survey, this.#room);
     this.#lineup = new Lineup(survey, terms);
     this.needsLongerFront = this.#lineup.needsLongerFront;
-    this.hasOvertakenTurns = this.#lineup.hasOvertakenTurns;
+    this.#alternation = new Alternation(this.#lineup.places, survey.usage, terms.nextSide);
     for (const move of terms.moves.values()) this.#makeWayFor(move);
     for (const waiter of this.#lineup.behind) this.#putBehind(waiter);
-    for (const place of this.#lineup.places) this.#visit(place);
+    this.#alternation.visitAll(
+      (place) => this.#visit(place),
+      () => this.#slots > 0,
+    );
+    this.nextSide = terms.slots > 0 ? this.#alternation.next : terms.nextSide;
     for (const family of this.#lineup.families) family.end(this.#reached);
     this.#settleGuests();
     this.plain += this.#slots;
@@ -124,12 +133,12 @@ export class Admission {
       unread && (holds === 'plain' || priority < unread.priority || queueIndex > unread.queueIndex);
     if (holds === 'end' || overtakes) this.#slots = 0;
     if (typeof holds === 'object') {
-      if (this.#decide(holds, place)) return;
+      if (this.#decide(holds, place)) return this.#alternation.noteStart(place);
       for (const other of holds.others) this.#putBehind(other);
     } else if (this.#slots > 0) {
       this.#slots--;
       this.plain++;
-      return;
+      return this.#alternation.noteStart(place);
     }
     if (this.#slots === 0 || this.#isTurnPending) this.#branches.noteUnserved(place);
   }
@@ -155,9 +164,7 @@ export class Admission {
   #decideByLimits(candidate: Candidate, place: Place, isLaneKnown: boolean): boolean {
     const { first, others, fillsUntil, awaitsRest, family } = candidate;
     const { job, lane } = first;
-    const rules = isLaneKnown
-      ? candidate.rules
-      : candidate.rules.filter((rule) => lineOf(rule, job) === job.line);
+    const rules = isLaneKnown ? candidate.rules : candidate.rules.filter((rule) => isInLine(first, rule));
     if (isLaneKnown && isFilling(candidate, this.#survey.now)) {
       this.#close(lane, 'blocked');
       this.#holdBack(first, lane, fillsUntil, family ? withoutTurn(first) : this.#placementOf(candidate));
@@ -217,6 +224,7 @@ export class Admission {
     } else {
       if (isStartable && awaitsRest) this.#unreadFrom ??= place;
       this.#isTurnPending ||= first.fair !== undefined && isWanted;
+      this.#alternation.noteOffer(place, isWanted);
       this.#offer(candidate, refusal ? [] : rules);
     }
     return false;
@@ -224,7 +232,8 @@ export class Admission {
 
   /** The next round sees the job with the family that `limits` name. */
   #changeFamily(waiter: Waiter, limits: JobLimits, lane = this.#laneToJoin(waiter)): void {
-    this.#move(waiter, { type: 'offered', lane, line: null, limits, dueAt: dueAtOf(waiter.job, waiter) });
+    const line = this.#terms.listsTurns ? turnLine(waiter.job.queue) : null;
+    this.#move(waiter, { type: 'offered', lane, line, limits, dueAt: dueAtOf(waiter.job, waiter) });
     this.hasMore = true;
   }
 
@@ -267,7 +276,7 @@ export class Admission {
     const { job, batch } = waiter;
     if (!batch || job.state !== 'waiting' || job.at <= this.#survey.now || this.#terms.queues.length === 0)
       return undefined;
-    const rule = awaitedCostRule(job, rules);
+    const rule = awaitedCostRule(waiter, rules);
     const ofCostliest = rule && this.#room.refusalOf(waiter, [{ ...rule, cost: rule.max }]);
     // If any cost would fit, it has only made way for another job, and must not shut the limit against that one.
     return ofCostliest?.isReserved === false ? { ...ofCostliest, until: job.at } : undefined;
@@ -294,10 +303,13 @@ export class Admission {
     const isOwn = this.#terms.queues.includes(job.queue);
     const placement = isGuest(candidate) ? undefined : this.#placementOf(candidate);
     const lane = first.fair || first.batch ? this.#laneToJoin(first) : undefined;
+    // The workers of another queue can only keep room for it while it is in its limit's line.
+    const isListed = this.#terms.listsTurns && first.fair && (isOwn || job.line === null);
+    const line = isListed ? turnLine(job.queue) : job.line;
     if (leadsLane(first)) this.#close(first.lane, 'offered');
     if (isGuest(candidate)) this.#guestsLeft.push(candidate);
-    else if (job.state !== 'limited' || placement || lane)
-      this.#move(first, { type: 'offered', lane, ...placement });
+    else if (job.state !== 'limited' || placement || lane || line !== job.line)
+      this.#move(first, { type: 'offered', lane, line, ...placement });
     this.hasMore ||= isOwn && !this.#terms.passedOver.has(job.id) && this.#hasProgressed;
     this.#room.reserve(first, rules, isOwn);
   }

@@ -32,9 +32,10 @@ export class Branches {
   }
 
   /** For a job that the limit holds back. It joins no branch twice, or it could go to and fro between two. */
-  isToJoin({ job, lane, fair }: Waiter, rule: Rule): boolean {
+  isToJoin(waiter: Waiter, rule: Rule): boolean {
+    const { lane, fair } = waiter;
     if (!rule.isNarrow || fair!.branches?.includes(rule.key)) return false;
-    const line = lineOf(rule, job);
+    const line = lineOf(rule, waiter);
     const listed = this.#survey.lines.get(line)?.waiters ?? [];
     return (this.#lanes.get(line) ?? lane) !== lane || listed.some((other) => other.lane !== lane);
   }

@@ -79,6 +79,8 @@ export class Dispatcher implements Feature {
   readonly #results = new WeakMap<Exchanged, Dispatched>();
   /** A fair key can have several lanes. */
   readonly #sharesKeys: boolean;
+  /** A backlog of other limited jobs can hide the fair ones. */
+  readonly #listsTurns: boolean;
   readonly #lanesInDoubt = new Set<string>();
   readonly #confirmations = new Set<Confirmation>();
   #passedOver = new Set<string>();
@@ -93,6 +95,7 @@ export class Dispatcher implements Feature {
     this.nextTake = new NextTake(fair.length > 0);
     this.hasLimits = specs.some(hasLimits);
     this.#sharesKeys = fair.length > 1 && fair.some((spec) => hasLimits({ ...spec, fair: undefined }));
+    this.#listsTurns = fair.length > 0 && specs.some((spec) => !spec.fair && hasLimits(spec));
   }
 
   /** In how many milliseconds it needs a batch of its own, even an empty one. */
@@ -194,7 +197,8 @@ export class Dispatcher implements Feature {
     const lanes = isRecheckDue ? [...this.#lanesInDoubt] : [];
     const confirmations = [...this.#confirmations];
     const moves = batch.moves.filter(needsRound);
-    const demand = { queues, slots, frontSize: Math.max(slots, this.nextTake.frontSize) || FRONT_WHEN_FULL };
+    const frontSize = Math.max(slots, this.nextTake.frontSize) || FRONT_WHEN_FULL;
+    const demand = { queues, slots, frontSize, listsTurns: this.#listsTurns };
 
     const windows = confirmations.map(({ key }) => key);
     const { checksAllPermits } = this;
@@ -215,7 +219,7 @@ export class Dispatcher implements Feature {
       runsAlone,
       offerTime: stopsWhenEmpty ? 0 : OFFER_TIME,
       passedOver: this.#passedOver,
-      turnsGoFirst: this.nextTake.turnsGoFirst,
+      nextSide: this.nextTake.side,
     };
     const admission = new Admission(survey, { ...demand, ...terms, moves: moving });
     batch.moves.push(...admission.moves);

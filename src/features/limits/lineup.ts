@@ -1,22 +1,13 @@
 // Puts all that a round has read into the order in which it may start.
 import { branchOf, turnOf } from '../../job/limits.js';
 import type { Move } from '../../lifecycle/move.js';
-import type { Front } from '../../store/contract.js';
-import { comparePositions, NEVER, type Position } from '../../store/jobs.js';
+import { comparePositions, type Position } from '../../store/jobs.js';
 import { groupBy } from '../../support/collections.js';
 import { alone, pack, type Group } from './batches.js';
 import { Family } from './family.js';
 import type { Listed, Survey } from './survey.js';
 import { takerOf, type LaneTurns, type Lead } from './turns.js';
-import {
-  awaitedLine,
-  familyLine,
-  isDueBefore,
-  hasSinglePermit,
-  lineOf,
-  timeOf,
-  type Waiter,
-} from './waiter.js';
+import { familyLine, hasSinglePermit, timeOf, type Waiter } from './waiter.js';
 
 export interface Candidate extends Group {
   /** It cannot start in this round, since more of its lane has to be read first. It stands for those jobs. */
@@ -33,6 +24,8 @@ export interface Place extends Position {
   queueIndex: number;
   cycle: number;
   holds: Candidate | 'plain' | 'end';
+  /** It is a fair key's turn, or the end of the turns that were read. */
+  isTurn: boolean;
 }
 
 /** For what takes no turns, so that it is ordered by id with the fair turns that have the same time. */
@@ -46,8 +39,6 @@ export interface LineupTerms {
   /** By job, the moves that the batch has already. */
   moves: ReadonlyMap<string, Move>;
   runsAlone(waiter: Waiter): boolean;
-  /** See `Lineup.hasOvertakenTurns`. */
-  turnsGoFirst: boolean;
 }
 
 export class Lineup {
@@ -59,26 +50,16 @@ export class Lineup {
   readonly lastOfLine = new Set<Waiter>();
   /** A batch or a fair key may have more jobs further back in its queue, which have not joined its lane. */
   needsLongerFront = false;
-  /**
-   * A fair turn stands behind a whole front of plain jobs that are newer than its own. No place lies between jobs that
-   * were pushed in one millisecond, so they and such turns go first in every other round.
-   */
-  hasOvertakenTurns = false;
   readonly #survey: Survey;
   readonly #terms: LineupTerms;
-  /** The first front that is full of plain jobs. Later queues are out of reach. */
-  readonly #backlog: Front | undefined;
   /** By fair key, a job of each of its lanes or families. */
   readonly #lanesOfKey: Map<string, Waiter[]>;
-  /** By the line of the limit that it waits for, the first job of each lane that takes no turns. */
-  readonly #rivals: Map<string | undefined, Waiter[]>;
   /** The candidates of each lane that is in a family. */
   readonly #familyLanes: Candidate[][] = [];
 
   constructor(survey: Survey, terms: LineupTerms) {
     this.#survey = survey;
     this.#terms = terms;
-    this.#backlog = survey.fronts.find(({ pending }) => pending.length === terms.frontSize);
     const byLane = groupBy(this.#staying([...survey.waiters.values()]), ({ lane }) => lane);
     const takers = new Map<string, Waiter>();
     for (const [first] of byLane.values())
@@ -86,22 +67,16 @@ export class Lineup {
         takers.set(takerOf(first!), first!);
     this.#lanesOfKey = groupBy(takers.values(), ({ fair }) => fair!.key);
     for (const waiters of byLane.values()) waiters.sort(byPlace);
-    const firsts = takers.size > 0 ? Array.from(byLane.values(), ([first]) => first!) : [];
-    this.#rivals = groupBy(
-      firsts.filter(({ fair, isOrdered }) => !fair && !isOrdered),
-      awaitedLine,
-    );
     for (const [name, waiters] of byLane) this.#addLane(waiters, survey.lanes.get(name));
     for (const [line, lanes] of groupBy(this.#familyLanes, ([head]) => familyLine(head!.first)!))
       this.#addFamily(line, lanes);
-    for (const [queueIndex, front] of survey.fronts.entries()) {
-      const { limited, pending } = front;
-      const yields = front === this.#backlog && this.hasOvertakenTurns && terms.turnsGoFirst;
-      for (const position of pending)
-        this.#add('plain', queueIndex, yields ? { ...position, at: NEVER } : position);
+    for (const [queueIndex, { limited, pending }] of survey.fronts.entries()) {
+      for (const position of pending) this.#add('plain', queueIndex, position);
       const last = limited[terms.frontSize - 1];
+      const lastTurn = (survey.turnLines[queueIndex] ?? limited)[terms.frontSize - 1];
+      if (lastTurn) this.#add('end', queueIndex, lastTurn, true);
       if (!last) continue;
-      this.#add('end', queueIndex, last);
+      if (last.id !== lastTurn?.id) this.#add('end', queueIndex, last);
       // Only a lane shows that its key has had its turn. Where few jobs have yet to join one, reading on does not pay.
       const newcomers = limited.filter(({ id, lane }) => lane === null && survey.waiters.get(id)!.fair);
       this.needsLongerFront ||= 2 * newcomers.length > limited.length;
@@ -167,7 +142,6 @@ export class Lineup {
       const holdsTurn = (waiter: Waiter): unknown =>
         waiter.job.priority === first.job.priority && turnOf(waiter.job, waiter);
       const holder = (fair && (next.find(holdsTurn) ?? waiters.find(holdsTurn))) || first;
-      if (fair) this.hasOvertakenTurns ||= this.#isOvertaken(holder);
       if (first.family) {
         this.#familyLanes.push(equals);
         continue;
@@ -219,36 +193,14 @@ export class Lineup {
 
   #turnsOf(holder: Waiter, lead?: Lead): LaneTurns {
     const siblings = (!branchOf(holder) && this.#lanesOfKey.get(holder.fair!.key)) || [holder];
-    return this.#survey.usage.turns.of(holder, siblings, this.#backOf(holder), lead);
-  }
-
-  #isOvertaken({ job }: Waiter): boolean {
-    const front = this.#frontOf(job.queue);
-    const last = front === this.#backlog ? front?.pending.at(-1) : undefined;
-    return last?.priority === job.priority && timeOf({ job }) > last.at && isDueBefore(job, last);
-  }
-
-  #frontOf(queue: string): Front | undefined {
-    return this.#survey.fronts[this.#terms.queues.indexOf(queue)];
-  }
-
-  /**
-   * The present, unless jobs without `fair` have a backlog at the same workers or limit. Then it is just behind the
-   * first of those, so that they and the fair keys take turns.
-   */
-  #backOf({ job, rules }: Waiter): number {
-    const plain = this.#frontOf(job.queue)?.pending.findLast(({ priority }) => priority === job.priority);
-    let back = Math.min(this.#survey.now, plain?.at ?? Infinity);
-    for (const rule of this.#rivals.size > 0 ? rules : [])
-      for (const rival of this.#rivals.get(lineOf(rule, job)) ?? [])
-        if (rival.job.priority === job.priority) back = Math.min(back, timeOf(rival));
-    return back + 1;
+    return this.#survey.usage.turns.of(holder, siblings, this.#survey.now, lead);
   }
 
   #candidatesOf(waiters: readonly Waiter[], goesOn: boolean, hasNewcomers: boolean): Candidate[] {
     const { job, batch } = waiters[0]!;
     const groups = pack(goesOn ? waiters.slice(0, -1) : waiters, this.#survey.now, this.#terms.runsAlone);
-    const isFrontFull = this.#frontOf(job.queue)?.limited.length === this.#terms.frontSize;
+    const front = this.#survey.fronts[this.#terms.queues.indexOf(job.queue)];
+    const isFrontFull = front?.limited.length === this.#terms.frontSize;
     const candidates = groups.map((group, index): Candidate => {
       const isOpen = group.fillsUntil !== undefined;
       // Jobs that run alone may keep a first batch from filling, however much is read.
@@ -266,11 +218,19 @@ export class Lineup {
   #place(candidate: Candidate, lead: Waiter, turn?: { at: number; cycle: number }): void {
     const { id, queue } = lead.job;
     const position = { priority: candidate.first.job.priority, at: turn?.at ?? timeOf(lead), id };
-    this.#add(candidate, Math.max(0, this.#terms.queues.indexOf(queue)), position, turn?.cycle);
+    const queueIndex = Math.max(0, this.#terms.queues.indexOf(queue));
+    this.#add(candidate, queueIndex, position, lead.fair !== undefined, turn?.cycle);
   }
 
-  #add(holds: Place['holds'], queueIndex: number, { priority, at, id }: Position, cycle = OWN_CYCLE): void {
-    this.places.push({ queueIndex, priority, at, id, cycle, holds });
+  #add(
+    holds: Place['holds'],
+    queueIndex: number,
+    position: Position,
+    isTurn = false,
+    cycle = OWN_CYCLE,
+  ): void {
+    const { priority, at, id } = position;
+    this.places.push({ queueIndex, priority, at, id, cycle, holds, isTurn });
   }
 }
 

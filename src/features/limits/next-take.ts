@@ -1,5 +1,6 @@
 import type { Exchanged } from '../../store/contract.js';
 import type { Admission } from './admission.js';
+import type { Side } from './alternation.js';
 
 const LONGEST_FRONT = 2000;
 const MOST_LATE = 50;
@@ -12,8 +13,7 @@ export class NextTake {
   hasCandidates = false;
   /** How many jobs to look at in each queue, where that is more than the free slots. */
   frontSize = 0;
-  /** See `Lineup.hasOvertakenTurns`. */
-  turnsGoFirst = false;
+  side: Side;
   /** Every idle worker wakes when a job falls due. One that last came to a limit in vain lets the others go first, by this long. */
   lateness = 0;
   readonly #hasFairJobs: boolean;
@@ -54,17 +54,17 @@ export class NextTake {
     { now, jobs }: Exchanged,
     take: { readAt: number; plain: number } | undefined,
   ): void {
-    const { admitted, moves, needsLongerFront, hasOvertakenTurns, hasMore, wakeAt } = admission;
+    const { admitted, moves, needsLongerFront, nextSide, hasMore, wakeAt } = admission;
     this.#offset = now + 1 - performance.now();
     this.#wakeAt = Math.min(wakeAt, take && this.#wakeAt <= take.readAt ? Infinity : this.#wakeAt);
     if (!take) return;
     this.#lookedAt = take.readAt;
     if (admitted.length + moves.length > 0) this.lateness = 0;
     else if (this.#hasStopped) this.lateness = Math.random() * MOST_LATE;
-    if (take.plain + admitted.length > 0) this.turnsGoFirst = hasOvertakenTurns && !this.turnsGoFirst;
+    this.side = nextSide;
     const longer = Math.min(4 * Math.max(this.frontSize, take.plain, admitted.length, 8), LONGEST_FRONT);
     this.hasCandidates =
-      hasMore || (hasOvertakenTurns && jobs.length > 0) || (needsLongerFront && longer > this.frontSize);
+      hasMore || (nextSide !== undefined && jobs.length > 0) || (needsLongerFront && longer > this.frontSize);
     this.frontSize = needsLongerFront ? longer : 0;
   }
 }

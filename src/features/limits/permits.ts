@@ -16,7 +16,13 @@ export function permitRecord(key: string): RecordRef {
 }
 
 type Line = [name: string, lastOfferedAt: number];
-type Saved = [key: string, lane: string | null, holders: [string, string][], lines?: Line[]];
+type Saved = [
+  key: string,
+  lane: string | null,
+  holders: [string, string][],
+  lines?: Line[],
+  wentToFair?: boolean,
+];
 
 /**
  * The permits of one concurrency key. The list of holders is only an index: a job holds its permit for as
@@ -29,11 +35,14 @@ export class Permits {
   lane: string | null;
   /** Those in which jobs wait for a permit. */
   lines: Line[];
+  /** The last permit did. It is kept while jobs wait. */
+  wentToFair: boolean;
 
-  constructor([, lane, holders, lines = []]: Saved) {
+  constructor([, lane, holders, lines = [], wentToFair = false]: Saved) {
     for (const [id, worker] of holders) this.holders.set(id, worker);
     this.lane = lane;
     this.lines = lines;
+    this.wentToFair = wentToFair;
   }
 
   /** Now if there is a permit left after `ahead` others. Otherwise a job has to end first, at no known time. */
@@ -51,7 +60,7 @@ export class Permits {
   }
 
   save(key: string): Saved | undefined {
-    if (this.lines.length > 0) return [key, this.lane, [...this.holders], this.lines];
+    if (this.lines.length > 0) return [key, this.lane, [...this.holders], this.lines, this.wentToFair];
     return this.holders.size > 0 ? [key, this.lane, [...this.holders]] : undefined;
   }
 }

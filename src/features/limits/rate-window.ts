@@ -18,6 +18,7 @@ interface Saved {
   grants: Record<string, Starts>;
   heldUntil: number;
   claim?: Claim | undefined;
+  wentToFair?: true | undefined;
 }
 
 /** A grant whose worker never came back is taken to have started this long after it was made. */
@@ -44,6 +45,8 @@ export function windowRecord(key: string): RecordRef {
  * however long the store takes to answer, the time in the log is never earlier than the real one.
  */
 export class RateWindow {
+  /** The last start did. */
+  wentToFair: boolean;
   readonly #key: string;
   readonly #now: number;
   readonly #saved: Saved;
@@ -53,6 +56,7 @@ export class RateWindow {
     this.#key = key;
     this.#now = now;
     this.#saved = stored ? (JSON.parse(stored) as Saved) : { per: 0, starts: [], grants: {}, heldUntil: now };
+    this.wentToFair = this.#saved.wentToFair ?? false;
     for (const [id, [time, count]] of Object.entries(this.#saved.grants))
       if (time + GRANT_LIFE <= now) this.confirm(id, count, time + GRANT_LIFE);
   }
@@ -126,7 +130,8 @@ export class RateWindow {
       per,
     );
     const lastStart = this.#now + (Object.keys(grants).length > 0 ? GRANT_LIFE : 0);
-    const value = JSON.stringify({ per, starts, grants, heldUntil, claim } satisfies Saved);
+    const wentToFair = this.wentToFair || undefined;
+    const value = JSON.stringify({ per, starts, grants, heldUntil, claim, wentToFair } satisfies Saved);
     const expiresAt = Math.max(lastStart + per, heldUntil, claim ? claim.until + CLAIM_LIFE : 0);
     return [{ ...windowRecord(this.#key), value, expiresAt }];
   }

@@ -2,7 +2,7 @@ import { inQueue, type Rule } from '../../job/limits.js';
 import type { JobHeader } from '../../store/jobs.js';
 import type { Claim } from './rate-window.js';
 import { isRate, type Usage } from './usage.js';
-import { isKeyed, lineOf, type Waiter } from './waiter.js';
+import { isInLine, isKeyed, isShared, lineOf, type Waiter } from './waiter.js';
 
 export interface Refusal {
   rule: Rule;
@@ -38,7 +38,7 @@ export class Room {
     const now = this.#now;
     let refusal: Refusal | undefined;
     for (const rule of rules) {
-      const limit = this.#usage.windows.get(rule.key) ?? this.#usage.permits.of(rule.key);
+      const limit = this.#usage.of(rule);
       const claim = this.#claimBefore(job, rule);
       const reserved = (this.#reserved.get(rule.key) ?? 0) + (claim?.cost ?? 0);
       const opening = Math.max(limit.opening(rule, 0, now), this.#closedUntil.get(rule.key) ?? now);
@@ -52,15 +52,18 @@ export class Room {
 
   /** Between the worker's own queues their order decides, unless that could starve a costlier job. */
   #claimBefore(job: JobHeader, rule: Rule): Claim | undefined {
-    const claim = this.#usage.windows.get(rule.key)?.claimBefore(lineOf(rule, job), job, this.#offerTime);
+    const claim = this.#usage.windows
+      .get(rule.key)
+      ?.claimBefore(inQueue(rule.key, job.queue), job, this.#offerTime);
     if (!claim || claim.cost > (rule.cost ?? 1)) return claim;
     return this.#queues.some((queue) => inQueue(rule.key, queue) === claim.line) ? undefined : claim;
   }
 
-  use({ job }: Waiter, rules: readonly Rule[], worker: string, grant: string): void {
+  use({ job, fair }: Waiter, rules: readonly Rule[], worker: string, grant: string): void {
     for (const rule of rules) {
       if (isRate(rule)) this.#usage.windows.get(rule.key)!.grant(grant, rule, job.id);
       else this.#usage.permits.of(rule.key).give(job, worker);
+      if (isShared(rule)) this.#usage.of(rule).wentToFair = fair !== undefined;
     }
   }
 
@@ -79,19 +82,19 @@ export class Room {
   /** Notes that a job waits for the limit. Gives its line, or null if its lane is looked at anyway. */
   awaitRoom(waiter: Waiter, rules: readonly Rule[], { rule, until, isReserved }: Refusal): string | null {
     const { job, lane } = waiter;
-    const line = lineOf(rule, job);
+    const [line, claimant] = [lineOf(rule, waiter), inQueue(rule.key, job.queue)];
     // The room that it has just waited for is kept for one span, or the two limits might never be open together.
     // A key at its own limit must not hold up the others, so there only a job with a cost keeps it.
-    const waited = rules.find((each) => isRate(each) && each !== rule && lineOf(each, job) === job.line);
+    const waited = rules.find((each) => isRate(each) && each !== rule && isInLine(waiter, each));
     if (waited && (waited.cost !== undefined || !isKeyed(waiter, rule)))
       this.#usage.windows
         .get(waited.key)!
-        .claim(line, job, waited.cost ?? 1, Math.min(until, this.#now + waited.per!), this.#offerTime);
+        .claim(claimant, job, waited.cost ?? 1, Math.min(until, this.#now + waited.per!), this.#offerTime);
     if (isRate(rule)) {
       // Cheaper jobs, and those of other queues, must not keep using up the room that this one waits for.
       if (isReserved) return line;
       this.#closedUntil.set(rule.key, until);
-      this.#usage.windows.get(rule.key)!.claim(line, job, rule.cost ?? 1, until, this.#offerTime);
+      this.#usage.windows.get(rule.key)!.claim(claimant, job, rule.cost ?? 1, until, this.#offerTime);
       return line;
     }
     const permits = this.#usage.permits.of(rule.key);

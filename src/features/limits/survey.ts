@@ -2,7 +2,7 @@ import { isSplit, steppedAside, wideRules, type Rule } from '../../job/limits.js
 import { readMeta } from '../../job/meta-text.js';
 import type { Move, Subject } from '../../lifecycle/move.js';
 import type { Front, Head, Plan } from '../../store/contract.js';
-import type { JobHeader } from '../../store/jobs.js';
+import { comparePositions, type JobHeader } from '../../store/jobs.js';
 import { groupBy } from '../../support/collections.js';
 import { handlerToken, runningHandlers } from '../control/cancelled-handlers.js';
 import { PERMIT_RECORDS, type Permits } from './permits.js';
@@ -11,12 +11,12 @@ import { isRate, type Usage } from './usage.js';
 import {
   familyLine,
   formerFamilyLines,
-  isDueBefore,
   isInOldLane,
   leadsLane,
-  lineOf,
+  linesOf,
   hasSinglePermit,
   staysInOrder,
+  turnLine,
   type Waiter,
 } from './waiter.js';
 
@@ -47,6 +47,8 @@ export interface Scope {
   /** Lanes in doubt. The holders of their permits are checked against the jobs' rows. */
   lanes: readonly string[];
   checksAllPermits: boolean;
+  /** Fair jobs in view are also in their queue's `turnLine`. */
+  listsTurns: boolean;
   /** Rate limits to read besides. */
   windows: readonly string[];
   waiterFor(job: JobHeader, meta?: Subject['meta']): Waiter;
@@ -56,6 +58,8 @@ export interface Scope {
 export class Survey {
   fronts: Front[] = [];
   frontsReadAt = -Infinity;
+  /** The first jobs of each queue's `turnLine`, if turns are listed. */
+  turnLines: JobHeader[][] = [];
   readonly usage: Usage;
   readonly waiters = new Map<string, Waiter>();
   readonly lanes = new Map<string, Listed>();
@@ -88,20 +92,23 @@ export class Survey {
   }
 
   *#read(): Plan<void> {
-    const { queues, frontSize, windows, checksAllPermits } = this.#scope;
+    const { queues, frontSize, windows, checksAllPermits, listsTurns } = this.#scope;
     // Where keys run one job at a time, as is usual, this first call is the only one. What other leavers need waits
     // for the second, so that this one can be answered ahead for a batch that is topped up.
     const sole = this.#leavers.filter((leaver) => hasSinglePermit(leaver) && !leaver.isOrdered);
     const freedLanes = new Set(sole.filter(leadsLane).map(({ lane }) => lane));
     const freed = [...freedLanes].map((name) => this.#head(name, 0, 'lane'));
     const fronts = queues.map((name) => ({ name, limit: frontSize }));
+    const lines = listsTurns ? queues.map((queue) => ({ name: turnLine(queue), limit: frontSize })) : [];
     const shards = checksAllPermits || sole.length > 1 ? PERMIT_RECORDS : [];
-    const start = yield* this.usage.load(sole, { fronts, lanes: freed }, { windows, shards });
+    const start = yield* this.usage.load(sole, { fronts, lanes: freed, lines }, { windows, shards });
     if (start) this.frontsReadAt = start.now;
     this.fronts = start?.fronts.map((front) => this.#inReach(front)) ?? [];
+    this.turnLines = start?.lines ?? [];
     this.#list(this.lanes, freed, start?.lanes);
     let known = ([] as Waiter[]).concat(
       ...this.fronts.map(({ limited }) => this.#note(limited)),
+      ...this.turnLines.map((jobs) => this.#note(jobs)),
       this.#leavers,
     );
     let seen = yield* this.#readLanes(known, freed);
@@ -156,13 +163,14 @@ export class Survey {
   }
 
   /**
-   * Jobs that fell due after a whole front of plain ones cannot start in this round, so their lanes and limits are not
-   * read. Only a batch or a fair turn that is ahead can bring them along.
+   * Jobs behind a whole front of plain ones cannot start in this round, so their lanes and limits are not read. Only a
+   * fair turn can be brought forward, and only a batch that is ahead can bring them along.
    */
   #inReach(front: Front): Front {
     const last = front.pending[this.#scope.frontSize - 1];
-    const limited = last && front.limited.filter((job) => isDueBefore(job, last));
-    return !limited || limited.some(bringsOthers) ? front : { ...front, limited };
+    if (!last || front.limited.some((job) => readMeta(job).limits?.fair)) return front;
+    const limited = front.limited.filter((job) => comparePositions(job, last, true) < 0);
+    return limited.some((job) => readMeta(job).limits?.isBatched) ? front : { ...front, limited };
   }
 
   /** Frees the permits of jobs that no longer run, and reads the lines of those that wait for one. */
@@ -249,20 +257,28 @@ export class Survey {
     return toRead;
   }
 
-  /** The lanes share the free slots by weight. Each is read one job further, which then stands for the rest. */
+  /** Fair lanes share the free slots by weight, and the others evenly. Each is read one job further, which then stands for the rest. */
   #laneHeads(known: readonly Waiter[]): Head[] {
     const { slots, frontSize } = this.#scope;
     const lanes = this.#lanesToRead(known);
     const byKey = groupBy(lanes.values(), ({ fair, lane }) => fair?.key ?? lane);
-    let weights = 0;
-    for (const ofKey of byKey.values()) weights += ofKey.at(-1)!.fair?.weight ?? 1;
+    let [weights, others] = [0, 0];
+    for (const ofKey of byKey.values()) {
+      const { fair } = ofKey.at(-1)!;
+      if (fair) weights += fair.weight;
+      else others++;
+    }
     // Reading a batch takes long, so only the first lanes get one. The others have their turn in a later round.
     let batchLanes = frontSize > slots && slots > 0 ? slots + 8 : slots;
     const sizeFor = (waiter: Waiter): number => {
       const { rules, fair, batch } = waiter;
       if (hasSinglePermit(waiter)) return 0;
       const weight = fair ? fair.weight / byKey.get(fair.key)!.length : 1;
-      const starts = this.#startsFor(weight, weights, isSplit(waiter) ? wideRules(rules) : rules);
+      const starts = this.#startsFor(
+        weight,
+        fair ? weights : others,
+        isSplit(waiter) ? wideRules(rules) : rules,
+      );
       if (!batch) return starts;
       return batchLanes-- > 0 ? batch.size * Math.min(starts, Math.ceil(MOST_BATCHED / batch.size)) : 1;
     };
@@ -278,11 +294,10 @@ export class Survey {
     const heads = new Map<string, Head>();
     const families = new Map<string, Waiter>();
     for (const waiter of waiters) {
-      for (const rule of waiter.rules) {
-        const name = isRate(rule) && lineOf(rule, waiter.job);
-        if (name && !this.lines.has(name) && !heads.has(name))
-          heads.set(name, this.#lineHead(name, Math.ceil(rule.max / (rule.cost ?? 1))));
-      }
+      for (const rule of waiter.rules)
+        for (const name of isRate(rule) ? linesOf(rule, waiter.job.queue) : [])
+          if (!this.lines.has(name) && !heads.has(name))
+            heads.set(name, this.#lineHead(name, Math.ceil(rule.max / (rule.cost ?? 1))));
       const line = familyLine(waiter);
       if (line && !this.lines.has(line)) families.set(line, waiter);
       for (const former of formerFamilyLines(waiter))
@@ -331,9 +346,4 @@ function freesPermit(move: Move, { lane }: Waiter, rule?: Rule): boolean {
   if (job.state !== 'running' || event.type === 'cancelled' || event.type === 'handlerEnded') return false;
   if (event.type === 'givenBack' && event.waitsForHandler) return false;
   return !staysInOrder(move) || (rule !== undefined && rule.key !== lane);
-}
-
-function bringsOthers(job: JobHeader): boolean {
-  const { isBatched, fair } = readMeta(job).limits ?? {};
-  return (isBatched ?? fair) !== undefined;
 }

@@ -106,20 +106,18 @@ export class Turns {
 
   /**
    * `holder` is the job that has the turn of its lane or family. `siblings` has a job of each of the key's lanes and
-   * families that were read. A new cycle is placed no earlier than `from`.
+   * families that were read.
    */
-  of(holder: Waiter, siblings: readonly Waiter[], from: number, lead?: Lead): LaneTurns {
+  of(holder: Waiter, siblings: readonly Waiter[], now: number, lead?: Lead): LaneTurns {
     const { job, fair } = holder;
     const [branch, queueKey] = [branchOf(holder), backKey(job)];
     const key = branch ? backKey(job, branch) : queueKey;
     const last = this.#lastPlace(key);
-    const [given, stored] = lead ? [lead, lead.at] : [turnOf(job, holder), timeOf(holder)];
-    // Where a backlog keeps the turns in the past, a new key joins them there.
-    const at = given || last === -Infinity ? stored : Math.min(stored, Math.max(last, from));
+    const [given, at] = lead ? [lead, lead.at] : [turnOf(job, holder), timeOf(holder)];
     const unread = this.#sharesKey(holder) ? this.#unreadLanes(holder, at, siblings) : 0;
     const weight = fair!.weight / Math.min(siblings.length + unread, MOST_SHARES);
     const credit = given?.credit ?? Math.max(1, weight);
-    const back = Math.max(Math.max(last, at, this.#lastPlace(queueKey)) + 1, from);
+    const back = Math.max(last, at, this.#lastPlace(queueKey), now) + 1;
     const first = at < last ? 0 : 1;
     const cycleOf = (start: number): number =>
       first + Math.max(0, Math.ceil((start + 1 - credit) / weight - ROUNDING));

@@ -1,7 +1,7 @@
 import type { Rule } from '../../job/limits.js';
 import type { Plan, Read, Snapshot } from '../../store/contract.js';
 import type { RecordChange, RecordRef } from '../../store/records.js';
-import { permitRecord, PermitTable } from './permits.js';
+import { permitRecord, PermitTable, type Permits } from './permits.js';
 import { RateWindow, windowRecord } from './rate-window.js';
 import type { Turns } from './turns.js';
 import type { Waiter } from './waiter.js';
@@ -20,6 +20,10 @@ export class Usage {
 
   constructor(turns: Turns) {
     this.turns = turns;
+  }
+
+  of({ key }: Rule): RateWindow | Permits {
+    return this.windows.get(key) ?? this.permits.of(key);
   }
 
   /** Reads what it lacks for these jobs, and the `more` that is named, in one call with the lists. */

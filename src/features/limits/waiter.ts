@@ -1,7 +1,6 @@
 import {
   branchOf,
   currentRules,
-  dueSince,
   inBranch,
   inQueue,
   isSplit,
@@ -15,7 +14,7 @@ import type { JobMeta } from '../../job/meta.js';
 import { readMeta } from '../../job/meta-text.js';
 import type { JobSpec } from '../../job/spec.js';
 import { endsJob, type Move, type Subject } from '../../lifecycle/move.js';
-import { comparePositions, type JobHeader, type Position } from '../../store/jobs.js';
+import type { JobHeader } from '../../store/jobs.js';
 
 /** A limited job, with its limits as they are today. */
 export interface Waiter extends Subject, JobLimits {
@@ -81,14 +80,31 @@ export function leadsLane(waiter: Waiter): boolean {
   return waiter.job.lane !== null || !hasSinglePermit(waiter);
 }
 
-/** Each queue has its own line for a limit, so that a paused one holds up no other. */
-export function lineOf({ key }: Rule, { queue }: JobHeader): string {
-  return inQueue(key, queue);
+/** Other kinds of job can have the same limit. */
+export function isShared({ id }: Rule): boolean {
+  return typeof id === 'string';
 }
 
-/** For the first job of a lane. It needs no line to wait for its first limit. */
-export function awaitedLine({ job, rules }: Waiter): string | undefined {
-  return job.line ?? (rules[0] && lineOf(rules[0], job));
+/**
+ * Each queue has its own line for a limit, so that a paused one holds up no other. At a shared limit fair jobs have
+ * their own too, or a backlog of others would hide them.
+ */
+export function lineOf(rule: Rule, { job, fair }: Pick<Waiter, 'job' | 'fair'>): string {
+  return linesOf(rule, job.queue).at(fair ? -1 : 0)!;
+}
+
+export function linesOf(rule: Rule, queue: string): string[] {
+  const line = inQueue(rule.key, queue);
+  return isShared(rule) ? [line, `${line}:fair`] : [line];
+}
+
+export function isInLine(waiter: Pick<Waiter, 'job' | 'fair'>, rule: Rule): boolean {
+  return waiter.job.line === lineOf(rule, waiter);
+}
+
+/** It lists the fair jobs that are in the workers' view, where a backlog of other limited jobs could hide them. */
+export function turnLine(queue: string): string {
+  return inQueue('turns', queue);
 }
 
 /** The line in which its lane waits for its family's turn. Each priority has its own turns. */
@@ -115,19 +131,13 @@ export function isKeyed({ spec }: Waiter, rule: Rule): boolean {
 }
 
 /** The rate limit with a cost in whose line the job stands, if any. */
-export function awaitedCostRule(job: JobHeader, rules: readonly Rule[]): Rule | undefined {
-  return rules.find((rule) => rule.cost !== undefined && lineOf(rule, job) === job.line);
+export function awaitedCostRule(waiter: Waiter, rules: readonly Rule[]): Rule | undefined {
+  return rules.find((rule) => rule.cost !== undefined && isInLine(waiter, rule));
 }
 
 /** The other parked jobs wait for their transaction, and the other waiting ones at a step. */
 export function isHeldBack(job: JobHeader): boolean {
   return job.state === 'parked' ? !readMeta(job).held : job.state === 'waiting' && job.line !== null;
-}
-
-/** Whether it would come before that place, had it not been given a fair turn. */
-export function isDueBefore(job: JobHeader, place: Position): boolean {
-  const at = dueSince(job, readMeta(job).limits);
-  return comparePositions({ priority: job.priority, at, id: job.id }, place, true) < 0;
 }
 
 /** Where it stands in its queue. One that sleeps until a limit opens has its place kept for it. */

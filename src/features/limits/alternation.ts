@@ -1,0 +1,90 @@
+// A fair key's next turn is at the back of the queue, and so behind any backlog of jobs without `fair`. Where both kinds
+// wait for the same slots or limit, a start of one of those jobs therefore brings the next turn forward.
+import type { Rule } from '../../job/limits.js';
+import type { Place } from './lineup.js';
+import type { Usage } from './usage.js';
+import { isShared } from './waiter.js';
+
+/** Which kind of job gets a worker's next slot. Undefined while no turn waits for one. */
+export type Side = 'fair' | 'other' | undefined;
+
+/** The order in which one round visits its places. */
+export class Alternation {
+  readonly #places: readonly Place[];
+  readonly #turns: readonly Place[];
+  readonly #usage: Usage;
+  /** By shared limit, the last of the turns that needs it. */
+  readonly #lastTurns = new Map<string, number>();
+  /** By shared limit, whether its room last went to a fair job in this round. */
+  readonly #wentToFair = new Map<string, boolean>();
+  #visited = 0;
+  #owesSlot: boolean;
+  #lastStart: Place | undefined;
+  #unserved: Place | undefined;
+
+  constructor(places: readonly Place[], usage: Usage, next: Side) {
+    this.#places = places;
+    this.#turns = places.filter(({ isTurn }) => isTurn);
+    this.#usage = usage;
+    this.#owesSlot = next === 'fair';
+    if (this.#turns.length === places.length) return;
+    for (const [index, turn] of this.#turns.entries())
+      for (const rule of sharedRules(turn)) this.#lastTurns.set(limitAt(rule, turn), index);
+  }
+
+  /** For the worker's next round. */
+  get next(): Side {
+    if (!this.#lastStart || !this.#unserved || !areEquals(this.#lastStart, this.#unserved)) return undefined;
+    return this.#owesSlot ? 'fair' : 'other';
+  }
+
+  /** Turns keep their order among themselves, and so do the other places. */
+  visitAll(visit: (place: Place) => void, hasSlot: () => boolean): void {
+    for (const place of this.#places) {
+      while (!place.isTurn && this.#givesWay(place, hasSlot())) visit(this.#turns[this.#visited++]!);
+      if (!place.isTurn) visit(place);
+      else if (place === this.#turns[this.#visited]) visit(this.#turns[this.#visited++]!);
+    }
+  }
+
+  noteStart(place: Place): void {
+    this.#lastStart = place;
+    this.#owesSlot = !place.isTurn;
+    this.#noteRoom(place);
+  }
+
+  /** The job could start, and is left in view. */
+  noteOffer(place: Place, isWanted: boolean): void {
+    if (place.isTurn && isWanted) this.#unserved ??= place;
+    this.#noteRoom(place);
+  }
+
+  #noteRoom(place: Place): void {
+    if (this.#lastTurns.size > 0)
+      for (const { key } of sharedRules(place)) this.#wentToFair.set(key, place.isTurn);
+  }
+
+  #givesWay(place: Place, hasSlot: boolean): boolean {
+    const turn = this.#turns[this.#visited];
+    // Behind the end of what was read, a key might get its next turn before another has had one.
+    if (!turn || turn.holds === 'end' || place.holds === 'end' || !areEquals(place, turn)) return false;
+    if (this.#owesSlot && hasSlot && !this.#unserved) return true;
+    return sharedRules(place).some(
+      (rule) =>
+        (this.#lastTurns.get(limitAt(rule, place)) ?? -1) >= this.#visited &&
+        !(this.#wentToFair.get(rule.key) ?? this.#usage.of(rule).wentToFair),
+    );
+  }
+}
+
+function sharedRules({ holds }: Place): readonly Rule[] {
+  return typeof holds === 'object' ? holds.rules.filter(isShared) : [];
+}
+
+function limitAt({ key }: Rule, { queueIndex, priority }: Place): string {
+  return `${key} ${queueIndex} ${priority}`;
+}
+
+function areEquals(a: Place, b: Place): boolean {
+  return a.queueIndex === b.queueIndex && a.priority === b.priority;
+}

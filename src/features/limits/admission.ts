@@ -1,23 +1,10 @@
-// Decides which limited jobs start. Those that do not are left so that somebody is sure to come back to them:
-// the first job of a lane is in the workers' view, or waits in a limit's line; and the first job of a line is
-// in view, or sleeps until the limit opens, or is looked at when one of the limit's jobs ends.
-import {
-  dueAtOf,
-  isSplit,
-  steppedAside,
-  turnOf,
-  wideRules,
-  withBranches,
-  type JobLimits,
-  type Rule,
-  type Turn,
-} from '../../job/limits.js';
-import type { JobEvent, Placement } from '../../lifecycle/events.js';
-import { moveFor } from '../../lifecycle/machine.js';
-import { clockAt, endsJob, type Move } from '../../lifecycle/move.js';
+// Decides which limited jobs start, and what each of the others waits for.
+import { dueAtOf, isSplit, turnOf, wideRules, type Rule, type Turn } from '../../job/limits.js';
+import type { Placement } from '../../lifecycle/events.js';
 import { Alternation, type Side } from './alternation.js';
 import { Branches } from './branches.js';
 import { isFilling, isGuest, Lineup, type Candidate, type LineupTerms, type Place } from './lineup.js';
+import { Placements, withoutTurn, withTurn, type PlacementTerms } from './placements.js';
 import { Room, type Refusal } from './room.js';
 import type { Survey } from './survey.js';
 import type { Reached } from './turns.js';
@@ -25,16 +12,14 @@ import { isRate } from './usage.js';
 import {
   awaitedCostRule,
   familyLine,
+  hasSinglePermit,
+  isInLine,
   isInOldLane,
   leadsLane,
-  isInLine,
-  hasSinglePermit,
-  staysInOrder,
-  turnLine,
   type Waiter,
 } from './waiter.js';
 
-export interface Terms extends LineupTerms {
+export interface Terms extends LineupTerms, PlacementTerms {
   slots: number;
   worker: string;
   /** Names the starts that this round allows under rate limits. */
@@ -42,26 +27,36 @@ export interface Terms extends LineupTerms {
   offerTime: number;
   /** Jobs that could not be taken a moment ago. */
   passedOver: ReadonlySet<string>;
-  listsTurns: boolean;
   nextSide: Side;
+}
+
+/** The first candidate of a lane, as it asks its limits for room. */
+interface Request {
+  candidate: Candidate;
+  place: Place;
+  /** Its first job. Against the jobs of other queues, a fair job goes by its turn and not by its push. */
+  asking: Waiter;
+  rules: readonly Rule[];
+  /** Otherwise only the limit of its line is known. It gets a closer look once it is in view. */
+  isLaneKnown: boolean;
+  /** This worker would take it. */
+  isWanted: boolean;
+  hasSlot: boolean;
 }
 
 export class Admission {
   readonly admitted: Candidate[] = [];
   /** The jobs of those groups. */
   readonly starters: Waiter[] = [];
-  readonly moves: Move[] = [];
+  /** Where the other jobs are left. */
+  readonly placements: Placements;
   /** How many plain jobs to take. */
   plain = 0;
   /** Another round could start more, once there is a free slot. */
   hasMore = false;
   /** The queue's front ended before the slots did. */
-  needsLongerFront = false;
-  /** When the first of the jobs wakes that it has left asleep. */
-  wakeAt = Infinity;
+  needsLongerFront: boolean;
   readonly nextSide: Side;
-  /** Lanes that were left with nobody to come back to them. */
-  readonly unsettled = new Set<string>();
   readonly #survey: Survey;
   readonly #terms: Terms;
   readonly #lineup: Lineup;
@@ -69,11 +64,8 @@ export class Admission {
   readonly #room: Room;
   readonly #branches: Branches;
   #slots: number;
-  /** `blocked`: a limit holds back its first job. `offered`: that job is in view. */
-  readonly #closedLanes = new Map<string, 'blocked' | 'offered'>();
   /** Guests of a branch that are now first in their lanes. */
   readonly #guestsLeft: Candidate[] = [];
-  readonly #linesWithSleeper = new Set<string>();
   /** Where a lane's unread jobs begin. Only other lanes' jobs of the same priority may go ahead of them. */
   #unreadFrom: Place | undefined;
   readonly #reached: Reached = { cycle: 0, isAtEnd: false };
@@ -87,37 +79,23 @@ export class Admission {
     this.#room = new Room(survey.usage, survey.now, terms.offerTime, terms.queues);
     this.#branches = new Branches(survey, this.#room);
     this.#lineup = new Lineup(survey, terms);
-    this.needsLongerFront = this.#lineup.needsLongerFront;
     this.#alternation = new Alternation(this.#lineup.places, survey.usage, terms.nextSide);
-    for (const move of terms.moves.values()) this.#makeWayFor(move);
-    for (const waiter of this.#lineup.behind) this.#putBehind(waiter);
+    this.placements = new Placements(survey, this.#lineup, terms);
+    this.needsLongerFront = this.#lineup.needsLongerFront;
+
     this.#alternation.visitAll(
       (place) => this.#visit(place),
       () => this.#slots > 0,
     );
-    this.nextSide = terms.slots > 0 ? this.#alternation.next : terms.nextSide;
     for (const family of this.#lineup.families) family.end(this.#reached);
     this.#settleGuests();
+    this.placements.end();
     this.plain += this.#slots;
-    for (const [name, { goesOn }] of survey.lanes)
-      if (goesOn && !this.#closedLanes.has(name)) this.unsettled.add(name);
-    // A job that has just joined its lane is the first there, if all those before it have started.
-    // It may also fill a batch that has been left to wait, or be more urgent than the job that is held back.
-    for (const { lane, job } of this.#lineup.behind)
-      if (!this.#closedLanes.has(lane) || (job.lane === null && this.#closedLanes.get(lane) === 'blocked'))
-        this.unsettled.add(lane);
+    this.nextSide = terms.slots > 0 ? this.#alternation.next : terms.nextSide;
   }
 
-  /** A lane is left alone while one of its jobs has a move that does not simply take it out. */
-  #makeWayFor(move: Move): void {
-    const { job, transition } = move;
-    const waiter = this.#survey.waiters.get(job.id);
-    const lane = waiter?.lane ?? job.lane;
-    const isInTheWay = waiter ? !endsJob(transition) || waiter.job.token !== job.token : staysInOrder(move);
-    if (!isInTheWay || !lane) return;
-    if (this.#survey.lanes.has(lane)) this.#closedLanes.set(lane, 'offered');
-    // Even one that was only read in a line may have been next for the room that this round frees.
-    if (waiter) this.unsettled.add(lane);
+  get hasProgressed(): boolean {
+    return this.admitted.length + this.placements.moves.length > 0;
   }
 
   #visit(place: Place): void {
@@ -127,114 +105,178 @@ export class Admission {
       this.needsLongerFront ||= this.#slots > 0;
       // A light key must not open a cycle while other keys have yet to use their turns in this one.
       this.#reached.isAtEnd ||= this.#slots > 0 && !this.#isTurnPending;
-      this.hasMore ||= this.#hasProgressed;
+      this.hasMore ||= this.hasProgressed;
     }
     const overtakes =
       unread && (holds === 'plain' || priority < unread.priority || queueIndex > unread.queueIndex);
     if (holds === 'end' || overtakes) this.#slots = 0;
+
     if (typeof holds === 'object') {
-      if (this.#decide(holds, place)) return this.#alternation.noteStart(place);
-      for (const other of holds.others) this.#putBehind(other);
+      const request = this.#requestOf(holds, place);
+      if (request && this.#hasRoom(request) && this.#startOrOffer(request)) return;
+      for (const other of holds.others) this.placements.putBehind(other);
     } else if (this.#slots > 0) {
-      this.#slots--;
       this.plain++;
-      return this.#alternation.noteStart(place);
+      return this.#fillSlot(place);
     }
     if (this.#slots === 0 || this.#isTurnPending) this.#branches.noteUnserved(place);
   }
 
-  /** Answers whether it starts. */
-  #decide(candidate: Candidate, place: Place): boolean {
-    const { first, others } = candidate;
-    const { job, lane } = first;
-    const { lastOfLine } = this.#lineup;
-    // Without its lane, only the limit of its line is known. It gets a closer look once it is in view.
-    const isInLineOnly =
-      !this.#survey.lanes.has(lane) || lastOfLine.has(first) || others.some((other) => lastOfLine.has(other));
-    const closed = isInLineOnly ? undefined : this.#closedLanes.get(lane);
-    if (job.state === 'delayed' || (job.state === 'waiting' && job.line === null))
-      this.#close(lane, 'blocked');
-    else if (dueAtOf(job, first) > this.#survey.now || isInOldLane(first)) this.#delay(first);
-    else if (closed === 'blocked' || (closed && (first.fair || first.batch || first.isOrdered)))
-      this.#putBehind(first);
-    else if (!closed) return this.#decideByLimits(candidate, place, !isInLineOnly);
-    return false;
-  }
+  /** Undefined for a candidate that waits for something before its limits: its time, its lane, its batch or its family. */
+  #requestOf(candidate: Candidate, place: Place): Request | undefined {
+    const { first, others, family } = candidate;
+    const { job, lane, fair } = first;
+    const [{ placements }, { now, lanes }, { lastOfLine }] = [this, this.#survey, this.#lineup];
+    const isLaneKnown =
+      lanes.has(lane) && !lastOfLine.has(first) && !others.some((other) => lastOfLine.has(other));
+    const closure = isLaneKnown ? placements.closureOf(lane) : undefined;
 
-  #decideByLimits(candidate: Candidate, place: Place, isLaneKnown: boolean): boolean {
-    const { first, others, fillsUntil, awaitsRest, family } = candidate;
-    const { job, lane } = first;
-    const rules = isLaneKnown ? candidate.rules : candidate.rules.filter((rule) => isInLine(first, rule));
-    if (isLaneKnown && isFilling(candidate, this.#survey.now)) {
-      this.#close(lane, 'blocked');
-      this.#holdBack(first, lane, fillsUntil, family ? withoutTurn(first) : this.#placementOf(candidate));
-      return false;
-    }
-    if (family?.hasLeader && !isGuest(candidate)) {
-      this.#close(lane, 'offered');
-      this.#putBehind(first, family.line, withoutTurn(first));
-      return false;
-    }
-    const hasNarrow = isSplit({ rules, family: first.family });
-    // Against the jobs of other queues, a fair job goes by its turn and not by its push.
-    const asking = first.fair ? { ...first, job: { ...job, dueAt: place.at } } : first;
-    const refusal =
-      this.#room.refusalOf(asking, hasNarrow || family ? wideRules(rules) : rules) ??
-      (isLaneKnown && !awaitsRest ? undefined : this.#refusalOfBatch(first, rules));
-    // A guest must not wait as the branch's leader, since nothing on its row would lead back to the branch.
-    if (isGuest(candidate) && (family!.hasLeader || refusal || this.#room.refusalOf(asking, rules))) {
-      this.#offer(candidate, []);
-      return false;
-    }
-    const { queues, passedOver, worker, grant } = this.#terms;
-    const isWanted = queues.includes(job.queue) && !passedOver.has(job.id);
-    const isStartable = isLaneKnown && isWanted && isAwake(first) && others.every(isAwake);
-    const hasSlot = this.#slots > 0 && !(first.fair && this.#isTurnPending);
-    const narrowRefusal =
-      family && !refusal && isWanted && hasSlot ? this.#room.refusalOf(asking, rules) : undefined;
-
-    // Only its own workers shut a rate limit for a job in view, since its queue may be paused or have none.
-    const isForOthers = refusal !== undefined && isRate(refusal.rule) && !queues.includes(job.queue);
-    const staysInView = job.state === 'limited' && (isForOthers || (refusal?.isReserved && !hasSlot));
-    const obstacle = (refusal ?? narrowRefusal)?.rule;
-
-    if (obstacle && isLaneKnown && isWanted && this.#branches.isToJoin(first, obstacle)) {
-      this.#useTurn(candidate, place);
-      this.#close(lane, 'offered');
-      this.#changeFamily(
+    if (job.state === 'delayed' || (job.state === 'waiting' && job.line === null)) {
+      placements.close(lane, 'blocked');
+    } else if (dueAtOf(job, first) > now || isInOldLane(first)) {
+      placements.delay(first);
+    } else if (closure) {
+      if (closure === 'blocked' || fair || first.batch || first.isOrdered) placements.putBehind(first);
+    } else if (isLaneKnown && isFilling(candidate, now)) {
+      placements.letFill(
         first,
-        withBranches(first.meta.limits!, [...(first.fair!.branches ?? []), obstacle.key]),
+        candidate.fillsUntil!,
+        family ? withoutTurn(first) : this.#nextTurn(candidate),
       );
-    } else if (refusal && !staysInView) {
-      this.#awaitRoom(first, asking, rules, refusal, this.#placementOf(candidate));
-    } else if (narrowRefusal) {
-      const turn = this.#useTurn(candidate, place)!;
-      this.#awaitRoom(first, asking, rules, narrowRefusal, withTurn(first, turn));
-    } else if (!refusal && hasNarrow && this.#mustStepAside(first, rules, hasSlot)) {
-      const limits = steppedAside(first.meta.limits!, job.queue);
-      this.#changeFamily(first, limits, { name: limits.lane, turn: dueAtOf(job, first) * 1000 });
-    } else if (!refusal && isStartable && !awaitsRest && hasSlot) {
-      this.#room.use(first, rules, worker, grant);
-      if (hasSinglePermit(first) && leadsLane(first)) this.#close(lane, 'blocked');
-      this.admitted.push(candidate);
-      this.starters.push(first, ...others);
-      this.#useTurn(candidate, place);
-      this.#slots--;
-      return true;
+    } else if (family?.hasLeader && !isGuest(candidate)) {
+      placements.close(lane, 'offered');
+      placements.putBehind(first, family.line, withoutTurn(first));
     } else {
-      if (isStartable && awaitsRest) this.#unreadFrom ??= place;
-      this.#isTurnPending ||= first.fair !== undefined && isWanted;
-      this.#alternation.noteOffer(place, isWanted);
-      this.#offer(candidate, refusal ? [] : rules);
+      return {
+        candidate,
+        place,
+        asking: fair ? { ...first, job: { ...job, dueAt: place.at } } : first,
+        rules: isLaneKnown ? candidate.rules : candidate.rules.filter((rule) => isInLine(first, rule)),
+        isLaneKnown,
+        isWanted: this.#terms.queues.includes(job.queue) && !this.#terms.passedOver.has(job.id),
+        hasSlot: this.#slots > 0 && !(fair && this.#isTurnPending),
+      };
+    }
+    return undefined;
+  }
+
+  /** If not, the candidate is left to wait for it. Wide limits come first, since they hold back its whole key. */
+  #hasRoom(request: Request): boolean {
+    const { candidate, asking, rules, isWanted, hasSlot } = request;
+    const { first, family } = candidate;
+    const isInSplitLane = isSplit({ rules, family: first.family });
+    const refusal =
+      this.#room.refusalOf(asking, isInSplitLane || family ? wideRules(rules) : rules) ??
+      this.#refusalOfBatch(request);
+    if (isGuest(candidate)) {
+      // A guest must not wait as the branch's leader, since nothing on its row would lead back to the branch.
+      if (!family!.hasLeader && !refusal && !this.#room.refusalOf(asking, rules)) return true;
+      this.#offer(candidate, []);
+    } else if (refusal) {
+      if (!this.#joinsBranch(request, refusal)) this.#refuse(request, refusal);
+    } else if (isInSplitLane) {
+      if (!this.#mustStepAside(request)) return true;
+      this.placements.stepAside(first);
+      this.hasMore = true;
+    } else {
+      const narrow = family && isWanted && hasSlot ? this.#room.refusalOf(asking, rules) : undefined;
+      if (!narrow) return true;
+      if (!this.#joinsBranch(request, narrow))
+        this.#awaitRoom(request, narrow, withTurn(first, this.#useTurn(request)));
     }
     return false;
   }
 
-  /** The next round sees the job with the family that `limits` name. */
-  #changeFamily(waiter: Waiter, limits: JobLimits, lane = this.#laneToJoin(waiter)): void {
-    const line = this.#terms.listsTurns ? turnLine(waiter.job.queue) : null;
-    this.#move(waiter, { type: 'offered', lane, line, limits, dueAt: dueAtOf(waiter.job, waiter) });
+  /** Answers whether it starts. */
+  #startOrOffer(request: Request): boolean {
+    const { candidate, place, rules, hasSlot } = request;
+    const { first, others, awaitsRest } = candidate;
+    if (!hasSlot || awaitsRest || !isReady(request)) {
+      this.#leaveInView(request, rules);
+      return false;
+    }
+    this.#room.use(first, rules, this.#terms.worker, this.#terms.grant);
+    if (hasSinglePermit(first) && leadsLane(first)) this.placements.close(first.lane, 'blocked');
+    this.admitted.push(candidate);
+    this.starters.push(first, ...others);
+    this.#useTurn(request);
+    this.#fillSlot(place);
+    return true;
+  }
+
+  #fillSlot(place: Place): void {
+    this.#slots--;
+    this.#alternation.noteStart(place);
+  }
+
+  #refuse(request: Request, refusal: Refusal): void {
+    const { job } = request.candidate.first;
+    // Only its own workers shut a rate limit for a job in view, since its queue may be paused or have none.
+    const isForOthers = isRate(refusal.rule) && !this.#terms.queues.includes(job.queue);
+    if (job.state === 'limited' && (isForOthers || (refusal.isReserved && !request.hasSlot)))
+      this.#leaveInView(request, []);
+    else this.#awaitRoom(request, refusal, this.#nextTurn(request.candidate));
+  }
+
+  #awaitRoom(
+    { candidate, asking, rules }: Request,
+    refusal: Refusal,
+    placement: Placement | undefined,
+  ): void {
+    const line = this.#room.awaitRoom(asking, rules, refusal);
+    if (line !== null) this.#branches.noteInLine(line, asking.lane);
+    this.placements.putInLine(candidate.first, line, refusal.until, placement);
+  }
+
+  /** What comes behind it must not take its place, nor its room in those limits. */
+  #leaveInView(request: Request, rules: readonly Rule[]): void {
+    const { candidate, place, isWanted } = request;
+    if (candidate.awaitsRest && isReady(request)) this.#unreadFrom ??= place;
+    this.#isTurnPending ||= candidate.first.fair !== undefined && isWanted;
+    this.#alternation.noteOffer(place, isWanted);
+    this.#offer(candidate, rules);
+  }
+
+  #offer(candidate: Candidate, rules: readonly Rule[]): void {
+    const { first } = candidate;
+    const isOwn = this.#terms.queues.includes(first.job.queue);
+    if (leadsLane(first)) this.placements.close(first.lane, 'offered');
+    if (isGuest(candidate)) this.#guestsLeft.push(candidate);
+    else this.placements.offer(first, this.#nextTurn(candidate));
+    this.hasMore ||= isOwn && !this.#terms.passedOver.has(first.job.id) && this.hasProgressed;
+    this.#room.reserve(first, rules, isOwn);
+  }
+
+  /**
+   * What a batch costs is only known with all of its jobs, so one that sleeps in a line is left to sleep. A round with
+   * no take, such as the audit's, may wake it, since its limit may have changed.
+   */
+  #refusalOfBatch({ candidate: { first, awaitsRest }, rules, isLaneKnown }: Request): Refusal | undefined {
+    const { job, batch } = first;
+    if (!batch || (isLaneKnown && !awaitsRest) || this.#terms.queues.length === 0) return undefined;
+    const rule = job.state === 'waiting' && job.at > this.#survey.now && awaitedCostRule(first, rules);
+    const ofCostliest = rule ? this.#room.refusalOf(first, [{ ...rule, cost: rule.max }]) : undefined;
+    // If any cost would fit, it has only made way for another job, and must not shut the limit against that one.
+    return ofCostliest?.isReserved === false ? { ...ofCostliest, until: job.at } : undefined;
+  }
+
+  /** The key's other jobs need not wait for one that a narrow limit holds back. Later ones of that limit follow it. */
+  #mustStepAside({ candidate: { first }, rules, hasSlot }: Request): boolean {
+    if (this.#survey.usage.turns.followAside.has(first)) return true;
+    const refusal = this.#room.refusalOf(first, rules);
+    // Where the room is only kept for jobs ahead and the slots are gone, it waits for a worker and not for the limit.
+    return refusal !== undefined && (hasSlot || !refusal.isReserved);
+  }
+
+  /** Takes its start to its key's branch at the limit that holds it back, if it needs one there. */
+  #joinsBranch(request: Request, { rule }: Refusal): boolean {
+    const { first } = request.candidate;
+    if (!request.isLaneKnown || !request.isWanted || !this.#branches.isToJoin(first, rule)) return false;
+    this.#useTurn(request);
+    this.placements.close(first.lane, 'offered');
+    this.placements.setBranches(first, [...(first.fair!.branches ?? []), rule.key]);
     this.hasMore = true;
+    return true;
   }
 
   #settleGuests(): void {
@@ -242,102 +284,19 @@ export class Admission {
       if (isGuest(guest) && this.#branches.hasKeptOthersWaiting(guest))
         this.#survey.usage.turns.charge(familyLine(guest.first)!);
     for (const guest of this.#guestsLeft) {
-      const { first, family } = guest;
-      const branches = this.#branches.hasKeptOthersWaiting(guest) ? undefined : [family!.branch!];
-      this.#changeFamily(first, withBranches(first.meta.limits!, branches));
+      const branches = this.#branches.hasKeptOthersWaiting(guest) ? undefined : [guest.family!.branch!];
+      this.placements.setBranches(guest.first, branches);
+      this.hasMore = true;
     }
   }
 
-  #useTurn({ first, turns, family }: Candidate, { cycle }: Place): Turn | undefined {
+  #useTurn({ candidate: { first, turns, family }, place: { cycle } }: Request): Turn | undefined {
     if (turns || family) this.#reached.cycle = Math.max(this.#reached.cycle, cycle);
     return family?.giveStart(first, this.#reached);
   }
 
-  #awaitRoom(
-    waiter: Waiter,
-    asking: Waiter,
-    rules: readonly Rule[],
-    refusal: Refusal,
-    placement?: Placement,
-  ): void {
-    const line = this.#room.awaitRoom(asking, rules, refusal);
-    const sleeps = line !== null && refusal.until < Infinity && !this.#linesWithSleeper.has(line);
-    if (sleeps) this.#linesWithSleeper.add(line);
-    if (line !== null) this.#branches.noteInLine(line, waiter.lane);
-    this.#close(waiter.lane, 'blocked');
-    this.#holdBack(waiter, line, sleeps ? this.#wakeTime(waiter, refusal) : undefined, placement);
-  }
-
-  /**
-   * What a batch costs is only known with all of its jobs, so one that sleeps in a line is left to sleep. A round with
-   * no take, such as the audit's, may wake it, since its limit may have changed.
-   */
-  #refusalOfBatch(waiter: Waiter, rules: readonly Rule[]): Refusal | undefined {
-    const { job, batch } = waiter;
-    if (!batch || job.state !== 'waiting' || job.at <= this.#survey.now || this.#terms.queues.length === 0)
-      return undefined;
-    const rule = awaitedCostRule(waiter, rules);
-    const ofCostliest = rule && this.#room.refusalOf(waiter, [{ ...rule, cost: rule.max }]);
-    // If any cost would fit, it has only made way for another job, and must not shut the limit against that one.
-    return ofCostliest?.isReserved === false ? { ...ofCostliest, until: job.at } : undefined;
-  }
-
-  /** A deploy may have eased the limits that a job was pushed with, so those never make it sleep longer than its workers have. */
-  #wakeTime({ job, spec }: Waiter, { until }: Refusal): number {
-    if (spec || this.#terms.queues.includes(job.queue)) return until;
-    return Math.min(until, job.state === 'waiting' ? job.at : this.#survey.now);
-  }
-
-  /** The key's other jobs need not wait for one that a narrow limit holds back. Later ones of that limit follow it. */
-  #mustStepAside(waiter: Waiter, rules: readonly Rule[], hasSlot: boolean): boolean {
-    if (this.#survey.usage.turns.followAside.has(waiter)) return true;
-    const refusal = this.#room.refusalOf(waiter, rules);
-    // Where the room is only kept for jobs ahead and the slots are gone, it waits for a worker and not for the limit.
-    return refusal !== undefined && (hasSlot || !refusal.isReserved);
-  }
-
-  /** Shows the job to workers, and keeps room for it from the jobs behind. */
-  #offer(candidate: Candidate, rules: readonly Rule[]): void {
-    const { first } = candidate;
-    const { job } = first;
-    const isOwn = this.#terms.queues.includes(job.queue);
-    const placement = isGuest(candidate) ? undefined : this.#placementOf(candidate);
-    const lane = first.fair || first.batch ? this.#laneToJoin(first) : undefined;
-    // The workers of another queue can only keep room for it while it is in its limit's line.
-    const isListed = this.#terms.listsTurns && first.fair && (isOwn || job.line === null);
-    const line = isListed ? turnLine(job.queue) : job.line;
-    if (leadsLane(first)) this.#close(first.lane, 'offered');
-    if (isGuest(candidate)) this.#guestsLeft.push(candidate);
-    else if (job.state !== 'limited' || placement || lane || line !== job.line)
-      this.#move(first, { type: 'offered', lane, line, ...placement });
-    this.hasMore ||= isOwn && !this.#terms.passedOver.has(job.id) && this.#hasProgressed;
-    this.#room.reserve(first, rules, isOwn);
-  }
-
-  #putBehind(waiter: Waiter, line: string | null = null, placement?: Placement): void {
-    // Whoever looks at its lane next reads further in the line that it leaves.
-    if (this.#lineup.lastOfLine.has(waiter) && waiter.job.line !== line) this.unsettled.add(waiter.lane);
-    this.#holdBack(waiter, line, undefined, placement);
-  }
-
-  #holdBack(waiter: Waiter, line: string | null, until?: number, placement?: Placement): void {
-    const { job } = waiter;
-    const isAsleep = job.state === 'waiting' && job.line !== null;
-    if (!isAsleep && job.state !== 'limited' && job.state !== 'parked') return;
-    this.wakeAt = Math.min(this.wakeAt, until ?? Infinity);
-    const isThere = until === undefined ? job.state === 'parked' : isAsleep && job.at === until;
-    if (isThere && job.line === line && !placement) return;
-    this.#move(waiter, { type: 'heldBack', lane: this.#laneToJoin(waiter), line, until, ...placement });
-  }
-
-  #delay(waiter: Waiter): void {
-    if (waiter.isOrdered) this.#close(waiter.lane, 'blocked');
-    else if (waiter.job.line !== null) this.unsettled.add(waiter.lane);
-    this.#move(waiter, { type: 'reachedEarly' });
-  }
-
   /** The job that is left first in a fair lane or family is given the key's next turn, unless it stands there already. */
-  #placementOf({ first, turns, index, family }: Candidate): Placement | undefined {
+  #nextTurn({ first, turns, index, family }: Candidate): Placement | undefined {
     // An ordered lane may also have jobs that take no turns.
     const turn =
       family?.lead(first, this.#reached) ?? (first.fair && turns?.turnFor(first, index, this.#reached));
@@ -346,33 +305,11 @@ export class Admission {
       return undefined;
     return withTurn(first, turn);
   }
-
-  #laneToJoin(waiter: Waiter): { name: string; turn: number } | undefined {
-    return waiter.job.lane === null
-      ? { name: waiter.lane, turn: dueAtOf(waiter.job, waiter) * 1000 }
-      : undefined;
-  }
-
-  get #hasProgressed(): boolean {
-    return this.admitted.length + this.moves.length > 0;
-  }
-
-  #close(lane: string, why: 'blocked' | 'offered'): void {
-    if (!this.#closedLanes.has(lane)) this.#closedLanes.set(lane, why);
-  }
-
-  #move(waiter: Waiter, event: JobEvent): void {
-    this.moves.push(moveFor(waiter, event, clockAt(this.#survey.now))!);
-  }
 }
 
-function withTurn(waiter: Waiter, turn: Turn | undefined): Placement {
-  const limits = { ...waiter.meta.limits!, fair: { ...waiter.fair!, turn } };
-  return { dueAt: turn?.at ?? dueAtOf(waiter.job, waiter), limits };
-}
-
-function withoutTurn(waiter: Waiter): Placement | undefined {
-  return turnOf(waiter.job, waiter) && withTurn(waiter, undefined);
+/** This worker could take all of its jobs. */
+function isReady({ candidate: { first, others }, isLaneKnown, isWanted }: Request): boolean {
+  return isLaneKnown && isWanted && isAwake(first) && others.every(isAwake);
 }
 
 function isAwake({ job }: Waiter): boolean {

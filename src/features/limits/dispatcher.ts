@@ -1,6 +1,6 @@
 // A round is one batch under the lock of limits. It reads the first jobs and their limits (survey.ts), sorts those
-// jobs (lineup.ts), and decides which of them start (admission.ts). Jobs with the same limits wait in a lane, and the
-// first job of a lane waits in the line of the limit that holds it back.
+// jobs (lineup.ts), decides which of them start (admission.ts), and leaves the others to wait (placements.ts). Jobs with
+// the same limits wait in a lane, and the first job of a lane waits in the line of the limit that holds it back.
 import type { Job } from '../../job/job.js';
 import { branchOf, hasLimits, withBranches } from '../../job/limits.js';
 import type { JobMeta } from '../../job/meta.js';
@@ -158,7 +158,7 @@ export class Dispatcher implements Feature {
       ({ status, job }) => status !== 'applied' && job.isLimited && job.state !== 'running',
     );
     this.recheck([
-      ...admission.unsettled,
+      ...admission.placements.unsettled,
       ...[...missed, ...refused].map(({ job }) => this.#waiterFor(job).lane),
     ]);
     const isRefused = missed.length + refused.length > 0 && exchanged.stoppedBy !== 'guard';
@@ -187,7 +187,10 @@ export class Dispatcher implements Feature {
     const { admission, grant } = round;
     this.confirm({ id: grant, groups: admission.admitted }, new Set(), 0);
     this.checksAllPermits ||= admission.admitted.length > 0;
-    this.recheck([...admission.unsettled, ...admission.moves.map(({ job }) => this.#waiterFor(job).lane)]);
+    this.recheck([
+      ...admission.placements.unsettled,
+      ...admission.placements.moves.map(({ job }) => this.#waiterFor(job).lane),
+    ]);
   }
 
   *#dispatch(batch: Batch): Plan<void> {
@@ -222,7 +225,7 @@ export class Dispatcher implements Feature {
       nextSide: this.nextTake.side,
     };
     const admission = new Admission(survey, { ...demand, ...terms, moves: moving });
-    batch.moves.push(...admission.moves);
+    batch.moves.push(...admission.placements.moves);
     const records = survey.usage.changes();
     if (records.length > 0) batch.write({ records });
     batch.take &&= {

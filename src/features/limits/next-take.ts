@@ -54,12 +54,12 @@ export class NextTake {
     { now, jobs }: Exchanged,
     take: { readAt: number; plain: number } | undefined,
   ): void {
-    const { admitted, moves, needsLongerFront, nextSide, hasMore, wakeAt } = admission;
+    const { admitted, placements, needsLongerFront, nextSide, hasMore } = admission;
     this.#offset = now + 1 - performance.now();
-    this.#wakeAt = Math.min(wakeAt, take && this.#wakeAt <= take.readAt ? Infinity : this.#wakeAt);
+    this.#wakeAt = Math.min(placements.wakeAt, take && this.#wakeAt <= take.readAt ? Infinity : this.#wakeAt);
     if (!take) return;
     this.#lookedAt = take.readAt;
-    if (admitted.length + moves.length > 0) this.lateness = 0;
+    if (admission.hasProgressed) this.lateness = 0;
     else if (this.#hasStopped) this.lateness = Math.random() * MOST_LATE;
     this.side = nextSide;
     const longer = Math.min(4 * Math.max(this.frontSize, take.plain, admitted.length, 8), LONGEST_FRONT);

@@ -36,8 +36,8 @@ export interface Alarm {
   blockedFor: number;
   /** Ids of its running jobs, the latest start first. */
   running: string[];
-  /** Those that still run a whole grace after their timeout. */
-  overdue: string[];
+  /** The tries that still run a whole grace after their timeout, each as the ids of its jobs. */
+  overdue: string[][];
   /** It has been blocked for longer than is allowed. */
   hangs: boolean;
 }

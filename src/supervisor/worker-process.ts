@@ -187,19 +187,20 @@ export class WorkerProcess {
     const { blockedFor, running, overdue, hangs } = alarm;
     const { log } = this.#shared;
     if (this.#whyLost) return;
+    const overdueIds = overdue.flat();
     if (overdue.length > 1 && blockedFor > 0) {
       // Any one of them may have held up the others. As after a crash, running them alone will show which.
       const message =
         "The worker's event loop was blocked past the timeouts of several jobs, so it was ended.";
-      log.error({ worker: this.pid, ids: overdue.slice(0, 5) }, message);
+      log.error({ worker: this.pid, ids: overdueIds.slice(0, 5) }, message);
       this.#kill(() => failure('worker-died', message));
     } else if (overdue.length > 0) {
       log.error(
-        { worker: this.pid, ids: overdue.slice(0, 5) },
+        { worker: this.pid, ids: overdueIds.slice(0, 5) },
         'A job still runs after its timeout and the grace, so its worker is ended.',
       );
       this.#kill((id) =>
-        overdue.includes(id)
+        overdueIds.includes(id)
           ? failure('timed-out', 'The try ran on after its timeout and the grace, so its process was ended.')
           : failure('worker-died', 'The worker was ended because another job had outrun its timeout.'),
       );

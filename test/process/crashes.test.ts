@@ -79,6 +79,17 @@ describe.each(sharedStoreKinds)('crashes on %s', (kind) => {
       .toMatchObject({ state: 'failed', reason: 'timed-out', attempts: 2 });
   });
 
+  test.each([
+    ['waits', {}],
+    ['blocks', { blocks: true }],
+  ])('all jobs of a batch that %s past its timeout time out, and wait out their backoff', async (_, data) => {
+    const app = await openApp(kind, { timeout: '100ms', grace: '100ms', backoff: '1h' });
+    const ids = await app.pushMany('held-batch', 3, data);
+    await app.work();
+    const timedOut = { state: 'delayed', attempts: 1, errors: [{ reason: 'timed-out' }] };
+    for (const id of ids) await expect.poll(() => app.queue.find(id)).toMatchObject(timedOut);
+  });
+
   test('only the job that blocks the event loop times out, and not those that it has held up', async () => {
     const app = await openApp(kind, { timeout: '2s', grace: '100ms', tries: 2, concurrency: 4 });
     const neighbours = await app.pushMany('quick', 3, { ms: 10 });

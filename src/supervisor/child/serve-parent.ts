@@ -9,6 +9,7 @@ import { outliveOutput } from '../../support/streams.js';
 import { CrashHandler } from '../../worker/crash.js';
 import { finishProcess } from '../../worker/finish-process.js';
 import type { TryWatcher } from '../../worker/execution/attempt.js';
+import { BatchRun } from '../../worker/execution/batch-run.js';
 import type { Worker } from '../../worker/loop/worker.js';
 import { endProgramsWithProcess } from '../../worker/programs.js';
 import type { Runtime } from '../../worker/runtime/runtime.js';
@@ -18,7 +19,7 @@ import { ALARM_PIPE, IS_WORKER, type ToChild, type ToParent } from '../protocol.
 import { stopSignals } from '../signals.js';
 import { reportImports } from './report-imports.js';
 import { SharedStatus } from './shared-status.js';
-import type { WatchdogSettings } from './watchdog.js';
+import type { StartedBatch, WatchdogSettings } from './watchdog.js';
 
 /** The life of a worker process: load, work, and stop when the parent says so or is gone. */
 export function serveParent(): void {
@@ -121,7 +122,12 @@ function watchTries({ concurrency, retryAfter, grace, maxBlocked }: Group, watch
   watchdog.postMessage(settings);
   setInterval(() => status.beat(), interval).unref();
   return {
-    started: (run) => void (run.watchdogEntry = status.add(run.job.id, run.route!.policy.timeout)),
+    started(run) {
+      const { timeout } = run.route!.policy;
+      const index = (run.watchdogEntry = status.add(run.job.id, timeout));
+      if (run instanceof BatchRun && timeout !== null)
+        watchdog.postMessage({ index, ids: run.members.map(({ job }) => job.id) } satisfies StartedBatch);
+    },
     timesOutIn: (run, delay) => status.setDeadline(run.watchdogEntry, delay),
     ended: (run) => status.remove(run.watchdogEntry),
   };

@@ -8,6 +8,9 @@ export function monotonic(): number {
 }
 
 export interface RunningTry {
+  /** Its place in the memory. */
+  index: number;
+  /** Of its job, or of the first in its batch. */
   id: string;
   timeout: number;
   deadline: number;
@@ -65,9 +68,10 @@ export class SharedStatus {
     for (let at = 0; at < fields.length; at += FIELDS) {
       const [serial, deadline] = [fields[at + SERIAL]!, fields[at + DEADLINE]!];
       if (serial === 0 || deadline > until) continue;
-      const start = (at / FIELDS) * ID_LENGTH;
+      const index = at / FIELDS;
+      const start = index * ID_LENGTH;
       const id = this.#ids.toString('latin1', start, start + fields[at + LENGTH]!);
-      found.push({ id, serial, deadline, timeout: fields[at + TIMEOUT]! });
+      found.push({ index, id, serial, deadline, timeout: fields[at + TIMEOUT]! });
     }
     return found.sort((a, b) => b.serial - a.serial);
   }

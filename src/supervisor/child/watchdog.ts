@@ -2,7 +2,7 @@ import { writeSync } from 'node:fs';
 import type { MessagePort } from 'node:worker_threads';
 import { killProcessGroup } from '../../support/process-groups.js';
 import { ALARM_PIPE, type Alarm } from '../protocol.js';
-import { monotonic, SharedStatus } from './shared-status.js';
+import { monotonic, SharedStatus, type RunningTry } from './shared-status.js';
 
 export interface WatchdogSettings {
   memory: SharedArrayBuffer;
@@ -11,6 +11,12 @@ export interface WatchdogSettings {
   interval: number;
   grace: number;
   maxBlocked: number;
+}
+
+/** The jobs of a batch that has a timeout. They are too many for the shared memory, which has the first at `index`. */
+export interface StartedBatch {
+  index: number;
+  ids: string[];
 }
 
 const MISSED_BEATS = 2;
@@ -23,15 +29,20 @@ export function watch(parent: number, worker: MessagePort): void {
   const loading = setInterval(() => process.ppid !== parent && killProcessGroup(process.pid), ORPHAN_TIME);
   worker.once('message', (settings: WatchdogSettings) => {
     clearInterval(loading);
-    watchWorker(parent, settings);
+    watchWorker(parent, worker, settings);
   });
 }
 
 function watchWorker(
   parent: number,
+  worker: MessagePort,
   { memory, capacity, interval, grace, maxBlocked }: WatchdogSettings,
 ): void {
   const status = new SharedStatus(capacity, memory);
+  const batches: string[][] = [];
+  worker.on('message', ({ index, ids }: StartedBatch) => (batches[index] = ids));
+  const jobsOf = ({ index, id }: RunningTry): string[] =>
+    batches[index]?.[0] === id ? batches[index] : [id];
   let lastHeartbeats = status.heartbeats;
   // Counted in checks rather than by a clock, so that time spent frozen or asleep does not count.
   let missed = 0;
@@ -47,7 +58,7 @@ function watchWorker(
       return;
     }
 
-    const overdue = status.running(monotonic() - grace).map(({ id }) => id);
+    const overdue = status.running(monotonic() - grace);
     if (blockedFor === 0 && overdue.length === 0) return;
     const running = status.running();
     const hangs =
@@ -55,7 +66,7 @@ function watchWorker(
     raise({
       blockedFor,
       running: running.slice(0, 5).map(({ id }) => id),
-      overdue: overdue.slice(0, 1000),
+      overdue: overdue.slice(0, 1000).map(jobsOf),
       hangs,
     });
   }, interval);

@@ -42,6 +42,11 @@ async function untilOpen(signal) {
   while (!isOpen()) await sleep(10, null, { signal });
 }
 
+function blockUntilOpen(ms = Infinity) {
+  const pause = new Int32Array(new SharedArrayBuffer(4));
+  for (const until = Date.now() + ms; Date.now() < until && !isOpen();) Atomics.wait(pause, 0, 0, 10);
+}
+
 function untilOpenOrAborted(_, { signal, job }) {
   signal.addEventListener('abort', () => note('abort', job));
   return untilOpen(signal);
@@ -65,9 +70,16 @@ export const echoing = noted('echoing', { retry: { tries: 1 } }, ({ text }, { lo
   log.info({ field: text }, `message ${text}`);
   throw new Error(`error ${text}`);
 });
-export const blocking = noted('blocking', {}, ({ ms = Infinity }) => {
-  const pause = new Int32Array(new SharedArrayBuffer(4));
-  for (const until = Date.now() + ms; Date.now() < until && !isOpen();) Atomics.wait(pause, 0, 0, 10);
+export const blocking = noted('blocking', {}, ({ ms }) => blockUntilOpen(ms));
+export const heldBatch = defineJob({
+  name: 'held-batch',
+  data: unchecked(),
+  batch: { size: 5000 },
+  retry: { tries: 3 },
+  async handleBatch([{ job, data }]) {
+    note('start', job);
+    await (data.blocks ? blockUntilOpen() : untilOpen());
+  },
 });
 export const poison = noted('poison', {}, async () => {
   await sleep(5);

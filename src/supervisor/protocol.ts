@@ -36,8 +36,10 @@ export interface Alarm {
   blockedFor: number;
   /** Ids of its running jobs, the latest start first. */
   running: string[];
-  /** The tries that still run a whole grace after their timeout, each as the ids of its jobs. */
-  overdue: string[][];
+  /** A job still runs a whole grace after its timeout. */
+  isPastTimeout: boolean;
+  /** Those of such jobs that no other can have held up. */
+  timedOut: string[];
   /** It has been blocked for longer than is allowed. */
   hangs: boolean;
 }

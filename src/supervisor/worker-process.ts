@@ -184,26 +184,26 @@ export class WorkerProcess {
     } catch {
       return; // Cut short by a full pipe or a kill; the next one says the same.
     }
-    const { blockedFor, running, overdue, hangs } = alarm;
+    const { blockedFor, running, timedOut, isPastTimeout, hangs } = alarm;
     const { log } = this.#shared;
     if (this.#whyLost) return;
-    const overdueIds = overdue.flat();
-    if (overdue.length > 1 && blockedFor > 0) {
-      // Any one of them may have held up the others. As after a crash, running them alone will show which.
-      const message =
-        "The worker's event loop was blocked past the timeouts of several jobs, so it was ended.";
-      log.error({ worker: this.pid, ids: overdueIds.slice(0, 5) }, message);
-      this.#kill(() => failure('worker-died', message));
-    } else if (overdue.length > 0) {
+    if (timedOut.length > 0) {
       log.error(
-        { worker: this.pid, ids: overdueIds.slice(0, 5) },
+        { worker: this.pid, ids: timedOut.slice(0, 5) },
         'A job still runs after its timeout and the grace, so its worker is ended.',
       );
+      const ids = new Set(timedOut);
       this.#kill((id) =>
-        overdueIds.includes(id)
+        ids.has(id)
           ? failure('timed-out', 'The try ran on after its timeout and the grace, so its process was ended.')
           : failure('worker-died', 'The worker was ended because another job had outrun its timeout.'),
       );
+    } else if (isPastTimeout) {
+      // Any of its jobs may have held up the others. As after a crash, running them alone will show which.
+      const message =
+        "The worker's event loop was blocked past the timeout of one of its jobs, so it was ended.";
+      log.error({ worker: this.pid, ids: running }, message);
+      this.#kill(() => failure('worker-died', message));
     } else if (hangs) {
       const message = `The worker's event loop had not turned for ${formatDuration(blockedFor)}, so it was ended.`;
       log.error({ worker: this.pid, ids: running }, message);

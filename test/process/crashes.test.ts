@@ -90,6 +90,23 @@ describe.each(sharedStoreKinds)('crashes on %s', (kind) => {
     for (const id of ids) await expect.poll(() => app.queue.find(id)).toMatchObject(timedOut);
   });
 
+  test('a job that ignores its timeout times out, also beside another', async () => {
+    const app = await openApp(kind, { grace: '100ms', tries: 1, concurrency: 2 });
+    const ids = [await app.push('impatient'), await app.push('held')];
+    await app.work();
+    await expect
+      .poll(() => Promise.all(ids.map((id) => app.queue.find(id))))
+      .toMatchObject([{ reason: 'timed-out' }, { reason: 'worker-died' }]);
+  });
+
+  test('a job does not time out for a block by another that has no timeout', async () => {
+    const app = await openApp(kind, { grace: '100ms', tries: 1, concurrency: 2 });
+    const id = await app.push('impatient');
+    await app.push('blocking');
+    await app.work();
+    await expect.poll(() => app.queue.find(id)).toMatchObject({ state: 'failed', reason: 'worker-died' });
+  });
+
   test('only the job that blocks the event loop times out, and not those that it has held up', async () => {
     const app = await openApp(kind, { timeout: '2s', grace: '100ms', tries: 2, concurrency: 4 });
     const neighbours = await app.pushMany('quick', 3, { ms: 10 });

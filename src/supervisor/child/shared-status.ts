@@ -19,7 +19,7 @@ export interface RunningTry {
 /** Memory in which a worker notes its heartbeat and its running jobs, for a thread to read while it is blocked. */
 export class SharedStatus {
   readonly memory: SharedArrayBuffer;
-  readonly #heartbeats: Int32Array;
+  readonly #lastBeat: Float64Array;
   readonly #fields: Float64Array;
   readonly #ids: Buffer;
   readonly #free: number[];
@@ -27,18 +27,18 @@ export class SharedStatus {
 
   constructor(capacity: number, memory = new SharedArrayBuffer(8 + capacity * (FIELDS * 8 + ID_LENGTH))) {
     this.memory = memory;
-    this.#heartbeats = new Int32Array(memory, 0, 1);
+    this.#lastBeat = new Float64Array(memory, 0, 1);
     this.#fields = new Float64Array(memory, 8, capacity * FIELDS);
     this.#ids = Buffer.from(memory, 8 + this.#fields.byteLength);
     this.#free = Array.from({ length: capacity }, (_, index) => index);
   }
 
   beat(): void {
-    Atomics.add(this.#heartbeats, 0, 1);
+    this.#lastBeat[0] = monotonic();
   }
 
-  get heartbeats(): number {
-    return Atomics.load(this.#heartbeats, 0);
+  get lastBeat(): number {
+    return this.#lastBeat[0]!;
   }
 
   /** Answers with the index to `remove`. */

@@ -43,14 +43,14 @@ function watchWorker(
   worker.on('message', ({ index, ids }: StartedBatch) => (batches[index] = ids));
   const jobsOf = ({ index, id }: RunningTry): string[] =>
     batches[index]?.[0] === id ? batches[index] : [id];
-  let lastHeartbeats = status.heartbeats;
+  let { lastBeat } = status;
   // Counted in checks rather than by a clock, so that time spent frozen or asleep does not count.
   let missed = 0;
   let orphanedFor = 0;
 
   setInterval(() => {
-    missed = status.heartbeats === lastHeartbeats ? missed + 1 : 0;
-    lastHeartbeats = status.heartbeats;
+    missed = status.lastBeat === lastBeat ? missed + 1 : 0;
+    lastBeat = status.lastBeat;
     const blockedFor = missed >= MISSED_BEATS ? missed * interval : 0;
     if (process.ppid !== parent) {
       orphanedFor += interval;
@@ -61,12 +61,16 @@ function watchWorker(
     const overdue = status.running(monotonic() - grace);
     if (blockedFor === 0 && overdue.length === 0) return;
     const running = status.running();
+    // A job may only have been held up by another, unless it is alone or the event loop has turned since its deadline.
+    const timedOut = overdue.filter(({ deadline }) => running.length === 1 || deadline <= lastBeat);
+    if (blockedFor === 0 && timedOut.length === 0) return;
     const hangs =
       blockedFor > running.reduce((longest, { timeout }) => Math.max(longest, timeout), maxBlocked);
     raise({
       blockedFor,
       running: running.slice(0, 5).map(({ id }) => id),
-      overdue: overdue.slice(0, 1000).map(jobsOf),
+      timedOut: timedOut.slice(0, 1000).flatMap(jobsOf),
+      isPastTimeout: overdue.length > 0,
       hangs,
     });
   }, interval);

@@ -71,6 +71,8 @@ export const echoing = noted('echoing', { retry: { tries: 1 } }, ({ text }, { lo
   throw new Error(`error ${text}`);
 });
 export const blocking = noted('blocking', {}, ({ ms }) => blockUntilOpen(ms));
+/** Like `held`, with a timeout that is shorter than that of the others. */
+export const impatient = noted('impatient', { timeout: '500ms' }, () => untilOpen());
 export const heldBatch = defineJob({
   name: 'held-batch',
   data: unchecked(),

@@ -1,5 +1,6 @@
+import { defineJob, unchecked } from 'drayq';
 import { describe, expect, test } from 'vitest';
-import { openApp } from '../support/processes.ts';
+import { isAlive, openApp } from '../support/processes.ts';
 import { sharedStoreKinds, type StoreKind } from '../support/stores.ts';
 
 /** Four jobs that have lost two workers. The first is at fault, and has begun its last try. */
@@ -54,6 +55,21 @@ test('a suspect that has snoozed does not cost a new process each time it resume
   const app = await openApp('sqlite', { concurrency: 10 });
   const id = await app.push('polling');
   await app.work();
-  const { pid } = await app.sees('start', id, 4);
-  expect(await app.sees('start', id, 6)).toMatchObject({ pid, attempt: 2 });
+  const alone = await app.sees('start', id, 2);
+  await expect.poll(() => isAlive(alone.pid)).toBe(false);
+  const { pid } = await app.sees('start', await app.push('held'));
+  const starts = app.ledger('start', id).length;
+  expect(await app.sees('start', id, starts + 3)).toMatchObject({ pid, attempt: 2 });
+});
+
+test('the many suspects of a batch do not cost a new process for every few', async () => {
+  const app = await openApp('sqlite', { concurrency: 2 });
+  const job = defineJob({ name: 'held-batch', data: unchecked<object>(), batch: { size: 60 } });
+  const [first] = await app.queue.pushMany(job, Array(60).fill({}));
+  await app.work();
+  for (const nth of [1, 2]) process.kill((await app.sees('start', first, nth)).pid, 'SIGKILL');
+  await expect.poll(() => app.ledger('start').at(-1)).toMatchObject({ attempt: 3 });
+  app.open();
+  await app.isEmpty();
+  expect(new Set(app.ledger('start').map(({ pid }) => pid)).size).toBeLessThan(16);
 });

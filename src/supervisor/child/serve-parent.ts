@@ -92,10 +92,17 @@ async function load({ configPath, selection }: ToChild & { type: 'load' }): Prom
 }
 
 function startWorkers(runtime: Runtime, id: string, group: Group, watchdog: Thread): WorkerSet {
+  let hasHadSuspects = false;
   const shouldRetire = (worker: Worker): boolean => {
-    const why = worker.isStopping ? undefined : whyRetire(worker);
-    if (why) send({ type: 'retiring', why });
-    return why !== undefined;
+    if (worker.isStopping) return false;
+    // It does not retire yet. A batch can leave thousands of suspects, and each successor would do the same at once.
+    if (!hasHadSuspects && worker.slots.isolation.isOn) {
+      hasHadSuspects = true;
+      send({ type: 'unhealthy', why: 'it runs the jobs of a crashed worker one at a time' });
+    }
+    if (!isTooLarge(worker)) return false;
+    send({ type: 'retiring', why: 'it uses more than maxMemory' });
+    return true;
   };
   return new WorkerSet(runtime, [group], {
     id,
@@ -105,12 +112,9 @@ function startWorkers(runtime: Runtime, id: string, group: Group, watchdog: Thre
   });
 }
 
-function whyRetire({ slots, group: { maxMemory } }: Worker): string | undefined {
-  if (slots.isolation.isOn) return 'it runs the jobs of a crashed worker one at a time';
+function isTooLarge({ slots, group: { maxMemory } }: Worker): boolean {
   // Not before its first job, or a limit below what the code needs to load would replace workers for ever.
-  if (maxMemory && slots.ran > 0 && process.memoryUsage.rss() > maxMemory)
-    return 'it uses more than maxMemory';
-  return undefined;
+  return !!maxMemory && slots.ran > 0 && process.memoryUsage.rss() > maxMemory;
 }
 
 function watchTries({ concurrency, retryAfter, grace, maxBlocked }: Group, watchdog: Thread): TryWatcher {

@@ -213,6 +213,18 @@ describe.each(storeKinds)('batches on %s', (kind) => {
     expect(calls.map(([first]) => first)).toEqual([0, 100, 5, 105, 10, 15]);
   });
 
+  test('an item that was failed before a timeout has thrown, and one that is failed after it has timed out', async () => {
+    const { job } = recorded({ timeout: '50ms', retry: { backoff: '1h' } }, async (items, { signal }) => {
+      items[0].fail(new Error('Refused.'));
+      await aborted(signal).catch(items[1].fail);
+    });
+    const { queue, drain } = await openQueue(kind, { jobs: [job] });
+    const ids = await queue.pushMany(job, range(3));
+    await drain();
+    const jobs = await Promise.all(ids.map((id) => queue.find(id)));
+    expect(jobs.map((job) => job!.errors[0].reason)).toEqual(['threw', 'timed-out', 'timed-out']);
+  });
+
   test('a timeout or a snooze applies to every item', async () => {
     const { job, calls } = recorded({ timeout: '50ms', retry: { tries: 5 } }, (_, { signal, snooze }) =>
       calls.length === 1 ? aborted(signal) : snooze('1h'),

@@ -39,7 +39,7 @@ export const SABOTAGES: Record<string, { check: Check; edits: [string, string][]
   'mixed-batch': { check: 'batches', edits: [['batchKey ?? ""', '""']] },
   'hasty-batch': { check: 'batches', edits: [['waiter.batch.wait ?? 0', '0']] },
   'shared-last-try': { check: 'batches', edits: [['attempts + 1 >= tries ||', '']] },
-  'ignored-item': { check: 'lost', edits: [['batch.failures.has(member)', 'false']] },
+  'ignored-item': { check: 'lost', edits: [['batch.failures.get(member)', 'undefined']] },
   'no-renewal': { check: 'overlap', edits: [['lease: this.#lease, jobs', 'lease: 1, jobs']] },
   'hasty-retry': { check: 'retries', edits: [['if (isRunning) return { type', 'if (false) return { type']] },
   'forget-steps': { check: 'steps', edits: [['if (kept) return kept.value;', '']] },

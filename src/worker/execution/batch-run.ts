@@ -8,8 +8,8 @@ import { infoOf, Run } from './run.js';
 /** One call of `handleBatch`. It holds a slot and has a signal and a timeout, while its jobs keep their own runs. */
 export class BatchRun extends Run {
   readonly members: readonly Run[];
-  /** What `fail` was given for each. */
-  readonly failures = new Map<Run, unknown>();
+  /** What `fail` was given for each, and whether the call had been aborted by then. */
+  readonly failures = new Map<Run, { error: unknown; wasAborted: boolean }>();
   onEnded: (() => void) | undefined;
 
   constructor(members: readonly Run[]) {
@@ -19,7 +19,7 @@ export class BatchRun extends Run {
     const items = members.map((member): BatchItem<unknown> => ({
       data: member.data,
       job: infoOf(member),
-      fail: (error) => void this.failures.set(member, error),
+      fail: (error) => void this.failures.set(member, { error, wasAborted: this.abortedBy !== undefined }),
     }));
     this.data = items;
     // A cancel of one job is no reason to stop work on the others.
@@ -27,10 +27,12 @@ export class BatchRun extends Run {
     for (const member of members) member.onLost = () => --held === 0 && this.lose();
   }
 
-  /** Passes on to a job what has happened to the call. */
+  /** Passes on to a job what has happened to the call, unless its own try had failed before. */
   shareWith(member: Run): void {
+    const failed = this.failures.get(member);
+    if (failed && !failed.wasAborted) return;
     member.hasCalledSnooze = this.hasCalledSnooze;
-    member.sharesError = this.members.length > 1 && !this.failures.has(member);
+    member.sharesError = this.members.length > 1 && !failed;
     member.wasCutShort = this.wasCutShort;
     if (this.abortedBy) member.abort(this.abortedBy, this.abortReason!);
   }

@@ -176,7 +176,8 @@ export class Slots implements AttemptHost {
     this.#running.delete(batch);
     const errors = batch.members.map((member) => {
       batch.shareWith(member);
-      if (batch.failures.has(member)) return this.#finishTry(member, true, batch.failures.get(member));
+      const failed = batch.failures.get(member);
+      if (failed) return this.#finishTry(member, true, failed.error);
       return this.#finishTry(member, hasThrown, hasThrown || isSnooze(value) ? value : undefined);
     });
     batch.onEnded?.();

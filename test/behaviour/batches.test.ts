@@ -1,6 +1,7 @@
 import { defineJob, PermanentError, unchecked } from 'drayq';
 import { createTestQueue, runBatch, runJob } from 'drayq/testing';
 import { describe, expect, test } from 'vitest';
+import { z } from 'zod';
 import { aborted, latch, openQueue, range } from '../support/queues.ts';
 import { storeKinds } from '../support/stores.ts';
 
@@ -179,6 +180,15 @@ describe.each(storeKinds)('batches on %s', (kind) => {
     work(concurrency);
     await expect.poll(() => calls).toEqual([range(5), range(10).slice(5)]);
     await expect.poll(() => queue.counts()).toMatchObject({ default: { running: 10 } });
+  });
+
+  test('a first job that cannot start is not held for as long as its batch runs', async () => {
+    const { job, calls } = recorded({ data: z.number().positive() }, () => latch().opened);
+    const { queue, work } = await openQueue(kind, { jobs: [job] });
+    const [first] = await queue.pushMany(recorded({}).job, range(3));
+    work(1);
+    await expect.poll(() => calls).toEqual([[1, 2]]);
+    await expect.poll(() => queue.find(first)).toMatchObject({ attempts: 0 });
   });
 
   test('costs add up, and a batch is cut where they pass the limit', async () => {

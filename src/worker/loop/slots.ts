@@ -142,7 +142,7 @@ export class Slots implements AttemptHost {
     return andThen(obstacle, (found) => found ?? this.isolation.waitForTurn(run));
   }
 
-  /** The batch's permits are in the name of its first job, so the others only run while that one is held. */
+  /** A batch's concurrency permits are in the name of its first job, which is held for them even if it cannot start. */
   #fillWithBatch(runs: readonly Run[], firstId: string, now: number): MaybePromise<void> {
     const [first] = runs;
     if (first?.job.id !== firstId) return this.giveBack(runs);
@@ -159,7 +159,7 @@ export class Slots implements AttemptHost {
         for (const [index, run] of runs.entries()) {
           const finish = (): void => this.#finish(run, obstacles[index] ?? GIVEN_BACK);
           if (starting.has(run)) this.#noteStart(run);
-          else if (batch && run === first) batch.onEnded = finish;
+          else if (batch && run === first && run.route!.spec.concurrency) batch.onEnded = finish;
           else finish();
         }
         if (!batch) return;

@@ -83,6 +83,21 @@ describe.each([
   });
 });
 
+test('tenants share two rate-limited regions evenly while workers are idle', async () => {
+  seedWithoutAudit(1);
+  const stage = scene();
+  const job = stage.define('job', { fair, rateLimit: { max: 10, per: '1s', key: region } }, 100);
+  await stage.work([job], { concurrency: 100 });
+  for (const tenant of ['big', 'small']) {
+    await stage.push(
+      job,
+      range(600).map((n) => ({ tenant, region: Math.floor(n / 3) % 2 })),
+    );
+    await stage.simulation.runFor(300);
+  }
+  expectAbout(await shareOfSmall(stage), 0.5);
+});
+
 test.each([
   ['the workers', {}, 30],
   ['a limit of all jobs', { concurrency: { max: 30 } }, 200],

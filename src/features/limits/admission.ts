@@ -281,10 +281,12 @@ export class Admission {
 
   #settleGuests(): void {
     for (const guest of this.admitted)
-      if (isGuest(guest) && this.#branches.hasKeptOthersWaiting(guest))
+      if (isGuest(guest) && this.#branches.hasKeptOthersWaiting(guest, this.#slots))
         this.#survey.usage.turns.charge(familyLine(guest.first)!);
     for (const guest of this.#guestsLeft) {
-      const branches = this.#branches.hasKeptOthersWaiting(guest) ? undefined : [guest.family!.branch!];
+      const branches = this.#branches.hasKeptOthersWaiting(guest, this.#slots)
+        ? undefined
+        : [guest.family!.branch!];
       this.placements.setBranches(guest.first, branches);
       this.hasMore = true;
     }

@@ -13,7 +13,8 @@ export class Branches {
   readonly #room: Room;
   /** By line, the last lane that was put there. */
   readonly #lanes = new Map<string, string>();
-  /** The limits common to all that was left without a slot. Undefined while nothing was. */
+  /** How many places the round did not come to, and the limits common to them all. */
+  #unserved = 0;
   #commonToUnserved: readonly Rule[] | undefined;
 
   constructor(survey: Survey, room: Room) {
@@ -26,6 +27,7 @@ export class Branches {
   }
 
   noteUnserved({ holds }: Place): void {
+    this.#unserved++;
     if (this.#commonToUnserved?.length === 0) return;
     const rules = typeof holds === 'object' ? holds.rules : [];
     this.#commonToUnserved = this.#commonToUnserved?.filter(({ key }) => hasKey(rules, key)) ?? rules;
@@ -40,11 +42,14 @@ export class Branches {
     return (this.#lanes.get(line) ?? lane) !== lane || listed.some((other) => other.lane !== lane);
   }
 
-  /** For a guest, at the round's end. Jobs of the branch's own limit do not count, since its turns are fair to them. */
-  hasKeptOthersWaiting({ first, rules, family }: Candidate): boolean {
+  /**
+   * For a guest, at the round's end. It has kept nobody from a slot if there are enough left for the next round. Jobs of
+   * the branch's own limit do not count, since its turns are fair to them.
+   */
+  hasKeptOthersWaiting({ first, rules, family }: Candidate, freeSlots: number): boolean {
     const branch = family!.branch;
     if (branch === undefined || this.#room.refusalOf(first, wideRules(rules))) return true;
-    return this.#commonToUnserved !== undefined && !hasKey(this.#commonToUnserved, branch);
+    return this.#unserved > freeSlots && !hasKey(this.#commonToUnserved!, branch);
   }
 }
 

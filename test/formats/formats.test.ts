@@ -54,19 +54,19 @@ describe.each(cases)('format %s on %s', (format, kind) => {
       sorted([
         ...[AWKWARD, BULKY, 'urgent', 'delayed', 'expiring', 'retrying', 'paused', 'signalled', 'ordered 1'],
         ...['unique', 'until started', 'debounced', 'late', 'late', 'late'],
-        // Until a worker has given it its limits.
-        'rated 4',
+        // Until a worker has given them their limits.
+        ...['rated 3', 'rated 4'],
       ]),
     );
     expect(inState('waiting')).toEqual(
       sorted([
-        ...['ordered 2', 'ordered 3', 'rated 3'],
+        ...['ordered 2', 'ordered 3'],
         ...['sleeping', 'waiting', 'timingOut', 'calling', 'fanning', 'settling'],
       ]),
     );
     expect(inState('failed')).toEqual(sorted(['failed', 'bad']));
     expect(await queue.counts()).toMatchObject({
-      default: { pending: 15, delayed: 1, waiting: 9, running: 1, failed: 2, completed: 1 },
+      default: { pending: 16, delayed: 1, waiting: 8, running: 1, failed: 2, completed: 1 },
       mail: { pending: 1 },
     });
     await expect

@@ -73,7 +73,7 @@ describe.runIf(hasRedis)('Redis in format 1', () => {
     const lane = 'c:vSISsxRYlKNc3gbhzBieX_';
     expect(byData).toMatchObject({
       running: { state: 'running', worker: 'gone', attempts: 1 },
-      'rated 3': { state: 'waiting', lane: null, isLimited: false },
+      'rated 3': { state: 'pending', lane: null, isLimited: false },
       'rated 4': { state: 'pending', lane: null, isLimited: false, at: 1717199999968 },
       'ordered 1': { state: 'delayed', lane, isLimited: true },
       'ordered 2': { state: 'parked', lane, isLimited: true },

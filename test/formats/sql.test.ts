@@ -32,14 +32,24 @@ async function everyJob(store) {
   return jobs.sort((a, b) => (a.id < b.id ? -1 : 1));
 }
 
-async function expectMigrated(trial: Trial, before: { id; queue; lane; state; meta }[]) {
+async function expectMigrated(trial: Trial, before: { id; queue; lane; state; meta; at; dueAt }[]) {
   const expected = before
     .filter(({ queue }) => queue !== '$limits')
     .map((job) => {
       const isOrdered = job.lane === ORDERED_LANE;
-      const state = job.state === 'parked' && !isOrdered ? 'pending' : job.state;
+      const isNextForRate = job.state === 'waiting' && job.lane !== null;
+      const state = isNextForRate || (job.state === 'parked' && !isOrdered) ? 'pending' : job.state;
+      const at = isNextForRate ? job.dueAt : job.at;
       const hasKey = /"key(UntilStart)?"/.test(job.meta ?? '');
-      return { ...job, state, hasKey, isLimited: isOrdered, lane: isOrdered ? job.lane : null, line: null };
+      return {
+        ...job,
+        state,
+        at,
+        hasKey,
+        isLimited: isOrdered,
+        lane: isOrdered ? job.lane : null,
+        line: null,
+      };
     });
   expect(expected).toHaveLength(30);
   expect(await everyJob(trial.store)).toEqual(expected);

@@ -123,3 +123,37 @@ test.each(sharedStoreKinds)('a named limit keeps its order ahead of a new push o
   await queue.work({ stopWhenEmpty: true });
   expect(started).toEqual([0, 1]);
 });
+
+test.each(sharedStoreKinds)(
+  'the job that is next for a rate limit follows its new max on %s',
+  async (kind) => {
+    const { address, settings } = await storeOfRelease(kind);
+    const started: Record<string, number[]> = { plain: [], ordered: [] };
+    const define = ({ defineJob, unchecked }: typeof today, max: number) =>
+      Object.entries({ plain: {}, ordered: { concurrency: { max: 1, ordered: true } } }).map(
+        ([name, order]) =>
+          defineJob({
+            name,
+            data: unchecked<number>(),
+            rateLimit: { max, per: '1d' },
+            ...order,
+            handle: (n) => void started[name].push(n),
+          }),
+      );
+    const before = define(release.drayq, 1);
+    const old = release.drayq.createQueue({ ...settings, jobs: before });
+    for (const job of before) await old.pushMany(job, range(4));
+    const working = old.work();
+    // The release gives that job a state of its own, in which it sleeps until the window opens.
+    const sleepers = () =>
+      old.backend.store.list({ queue: 'default', state: 'waiting', limit: 9, maxData: 9 });
+    await expect.poll(sleepers).toMatchObject([{ data: '1' }, { data: '1' }]);
+    await old.close();
+    await working;
+
+    await migrate(openTestStore(address));
+    const queue = queueWith({ ...settings, concurrency: 1, jobs: define(today, 3) });
+    void queue.work();
+    await expect.poll(() => started).toEqual({ plain: range(3), ordered: range(3) });
+  },
+);

@@ -28,7 +28,7 @@ export interface Upgrading {
 
 /** Each can be run again, and does nothing to tables of a later format. MySQL assigns in order. */
 export function upgradeRows({ jobs, records, meta, now, slot, lastReason }: Upgrading): string[] {
-  const { pending, delayed, parked, failed, cancelled, limited } = STATE_CODES;
+  const { pending, delayed, waiting, parked, failed, cancelled, limited } = STATE_CODES;
   const isOld = `(SELECT value FROM ${meta} WHERE name = 'version') = '1'`;
   // Past a rate limit, only its meta names a job's lane.
   const isOrdered = `state < ${failed} AND is_limited = 0 AND meta LIKE '%"isOrdered":true%'
@@ -38,6 +38,8 @@ export function upgradeRows({ jobs, records, meta, now, slot, lastReason }: Upgr
     `DELETE FROM ${jobs} WHERE queue = '$limits' AND ${isOld}`,
     `DELETE FROM ${records} WHERE name >= '$gates ' AND name < '$gates!' AND ${isOld}`,
     `UPDATE ${records} SET name = '$queues control' WHERE name = '$control workers' AND ${isOld}`,
+    `-- The job that is next for a rate limit has slept until its turn. Now it waits with the others.
+UPDATE ${jobs} SET state = ${parked}, at = due_at WHERE state = ${waiting} AND lane LIKE 'r:%' AND ${isOld}`,
     `-- A running job has no permit to hold up its key with, so an ordered one waits out its lease in its lane.
 UPDATE ${jobs} SET state = ${delayed}, sort_rank = 0, at = lease_ends_at, lease_ends_at = 0, held_by = NULL
 WHERE held_by IS NOT NULL AND ${isOrdered} AND ${isOld}`,

@@ -49,6 +49,8 @@ local function metaWith(job, text)
 end
 
 local function convertLane(job, lane)
+  -- The job that is next for a rate limit has slept until its turn. Now it waits with the others.
+  if job.state == 'waiting' and sub(lane, 1, 2) == 'r:' then job.state, job.at = 'parked', encodeAt(job.dueAt) end
   local meta = metaWith(job, '"isOrdered":true')
   -- Past a rate limit, only its meta names a job's lane.
   if not meta.isOrdered or hasEnded(job) or (lane == '' and not meta.slot) then

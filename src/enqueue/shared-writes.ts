@@ -142,8 +142,12 @@ function countFitting(pushes: readonly Waiting[], most: number): number {
   return count;
 }
 
-function mayOvertake(job: NewJob): boolean {
-  return job.key === null && (job.lane === null || !readMeta(job).limits?.isOrdered);
+export function mayOvertake(job: NewJob): boolean {
+  return job.key === null && !hasOrder(job);
+}
+
+export function hasOrder(job: NewJob): boolean {
+  return job.lane !== null && readMeta(job).limits?.isOrdered === true;
 }
 
 export function idsOf(jobs: readonly NewJob[], duplicates: ReadonlyMap<string, string>): string[] {

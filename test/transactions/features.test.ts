@@ -98,6 +98,14 @@ describe.each(
     expect(starts.filter(({ beside }) => beside > 0)).toEqual([]);
   });
 
+  test('a plain push does not pass the ordered jobs that were committed before it', async () => {
+    const { job, commit, queue, ran } = await withJob({ concurrency: { max: 1, ordered: true } });
+    await commit((tx) => tx.push(job, 1));
+    await Promise.all([queue.push(job, 2), queue.pushMany(job, [3, 4]), queue.push(job, 5)]);
+    await queue.work({ stopWhenEmpty: true });
+    expect(ran()).toEqual([1, 2, 3, 4, 5]);
+  });
+
   test('a commit wakes a worker that sleeps', async () => {
     const { job, commit, queue, ran } = await withJob({}, '1h');
     void queue.work();

@@ -75,6 +75,21 @@ describe.each(followed)('$name on $kind', (library) => {
     },
   );
 
+  test.skipIf(library.needs)('a plain push right after the commit keeps the order of its key', async () => {
+    const ran: number[] = [];
+    const job = defineJob({
+      name: 'ordered',
+      data: unchecked<number>(),
+      concurrency: { max: 1, ordered: true },
+      handle: (n) => void ran.push(n),
+    });
+    const { queue, session } = await application(library, 'elsewhere', { jobs: [job] });
+    await session.transaction((tx) => queue.within(tx).push(job, 1));
+    await queue.push(job, 2);
+    void queue.work();
+    await expect.poll(() => ran).toEqual([1, 2]);
+  });
+
   test.runIf(library.kind === 'postgres')(
     'a COMMIT that the server turns into a rollback sends nothing',
     async () => {

@@ -1,5 +1,6 @@
 import type { Backend } from '../../enqueue/backend.js';
 import type { Destination } from '../../enqueue/pusher.js';
+import { hasOrder, mayOvertake } from '../../enqueue/shared-writes.js';
 import type { NewJob } from '../../store/jobs.js';
 import { FROM_INBOX } from '../cancel/unread-rows.js';
 import type { SharedCatchUps } from './catch-up.js';
@@ -10,7 +11,8 @@ import { isDebounced } from './debounced-rows.js';
  * waits in the outbox would take it with the key's holder, and older data would replace its own.
  *
  * A unique push can be repeated, so it catches up only if it turns out to be a duplicate. A debounced one
- * cannot, since that would overwrite the pushes after it, so it catches up first.
+ * cannot, since that would overwrite the pushes after it, so it catches up first. So does an ordered one, which
+ * would pass the committed jobs of its key.
  */
 export class PushesBehindOutbox implements Destination {
   readonly #backend: Backend;
@@ -23,14 +25,14 @@ export class PushesBehindOutbox implements Destination {
 
   write(jobs: readonly NewJob[]): Promise<string[]> {
     const { writes } = this.#backend;
-    if (jobs.every(({ key }) => key === null)) return writes.write(jobs);
-    if (jobs.some(isDebounced))
+    if (jobs.every(mayOvertake)) return writes.write(jobs);
+    if (jobs.some((job) => isDebounced(job) || hasOrder(job)))
       return this.#catchUps.mayBeBehind ? this.#writeBehind(jobs) : writes.write(jobs);
     return writes.write(jobs).then((ids) => this.#repeatDoubtful(jobs, ids));
   }
 
   writeOne(job: NewJob): Promise<string> {
-    return job.key === null ? this.#backend.writes.writeOne(job) : this.write([job]).then(([id]) => id!);
+    return mayOvertake(job) ? this.#backend.writes.writeOne(job) : this.write([job]).then(([id]) => id!);
   }
 
   async #repeatDoubtful(jobs: readonly NewJob[], ids: string[]): Promise<string[]> {

@@ -132,6 +132,8 @@ defineJob({ name: 'dated', signals: { plain: z.string(), at: z.date() } });
 const wrap = <Input, Data>(data: DataSchema<Input, Data>) =>
   defineJob<Input, Data>({ name: 'wrapped', data });
 await queue.push(wrap(z.number()), 1);
+const typed = <T>() => defineJob<T, T>({ name: 'typed', data: unchecked<T>() as DataSchema<T>, handle() {} });
+await queue.push(typed<number>(), 1);
 
 const reviewed = defineJob({
   name: 'reviewed',

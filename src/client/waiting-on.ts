@@ -33,9 +33,11 @@ function limitWait(job: JobHeader, first: JobHeader): WaitingOn {
   if (awaitsFamily && !branch) return { kind: 'turn' };
   const inLine = rules.find((each) => (awaitsFamily ? each.key === branch : isInLine(waiter, each)));
   if (!inLine && isBatched && first.state !== 'parked') return { kind: 'batch' };
-  if (!inLine && fair && first.state !== 'parked') return { kind: 'turn' };
+  // A key that runs one job at a time needs no line to hold its jobs back.
+  const single = rules.find((each) => !isRate(each) && each.max === 1);
+  if (!inLine && (first.state === 'limited' || (fair && !single))) return { kind: 'turn' };
   // Format 1 stored no rules, and left only its ordered jobs in lanes.
-  const rule = inLine ?? rules[0];
+  const rule = inLine ?? single ?? rules[0];
   return rule && isRate(rule)
     ? { kind: 'rate-limit', limit: { max: rule.max, per: rule.per! } }
     : { kind: 'concurrency', limit: { max: rule?.max ?? 1 } };

@@ -9,7 +9,7 @@ export function describeWait(wait: WaitingOn): string {
     case 'concurrency':
       return `its limit of ${wait.limit.max} at a time`;
     case 'turn':
-      return "its key's turn";
+      return 'its turn';
     case 'batch':
       return 'its batch';
     case 'sleep':

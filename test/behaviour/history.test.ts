@@ -102,6 +102,37 @@ describe.each(storeKinds)('%s', (kind) => {
     open();
   });
 
+  test('a job waits on the limit that is full, and for its turn where none is', async () => {
+    const { open, opened } = latch();
+    const key = () => 'tenant';
+    const single = defineJob({
+      name: 'single',
+      concurrency: [{ max: 50 }, { max: 1, key }],
+      handle: () => opened,
+    });
+    const ordered = defineJob({
+      name: 'ordered',
+      fair: { key },
+      concurrency: [{ max: 50 }, { max: 1, key, ordered: true }],
+      handle() {},
+    });
+    const roomy = defineJob({ name: 'roomy', queue: 'unserved', rateLimit: { max: 1000, per: '1s' } });
+    const { queue, work } = await openQueue(kind, { jobs: [single, ordered] });
+    await queue.later('1h', ordered);
+    const ids = [
+      (await queue.pushMany(single, [{}, {}, {}]))[2],
+      await queue.push(ordered),
+      (await queue.pushMany(roomy, Array(40).fill({})))[39],
+    ];
+    work(4);
+    await expect.poll(() => queue.count({ job: single, state: 'running' })).toBe(1);
+    const oneAtATime = { kind: 'concurrency', limit: { max: 1 } };
+    await expect
+      .poll(() => Promise.all(ids.map(async (id) => (await queue.find(id))!.waitingOn)))
+      .toEqual([oneAtATime, oneAtATime, { kind: 'turn' }]);
+    open();
+  });
+
   test('workers delete failed jobs after keepFailed', async () => {
     const handle = () => Promise.reject(new PermanentError('no'));
     const jobs = [

@@ -1,6 +1,8 @@
+import { readWaits } from '../client/waiting-on.js';
 import { isHeldBack } from '../features/limits/waiter.js';
 import { dueAtOf } from '../job/limits.js';
 import { readMeta } from '../job/meta-text.js';
+import { runPlan } from '../lifecycle/plans.js';
 import type { Store } from '../store/contract.js';
 
 /** Jobs that wait for something else may stand in front. */
@@ -13,7 +15,9 @@ export async function oldestHeldBack(store: Store, queue: string, now: number): 
       store.list({ queue, state, limit: LOOKED_AT, maxData: 0 }),
     ),
   );
-  const heldBack = lists.flat().filter(isHeldBack);
+  const waiters = lists.flat().filter(isHeldBack);
+  const waits = await runPlan(store, readWaits(waiters));
+  const heldBack = waiters.filter(({ id }) => 'limit' in waits.get(id)!);
   const oldest = Math.min(...heldBack.map((job) => dueAtOf(job, readMeta(job).limits)));
   return oldest <= now ? oldest : null;
 }

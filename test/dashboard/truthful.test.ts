@@ -41,6 +41,24 @@ test.each(storeKinds)('on %s, the wait on a limit is measured, and a sleep is no
   );
 });
 
+test.each(storeKinds)('on %s, waiting for a worker or a batch is no wait on a limit', async (kind) => {
+  const jobs = [
+    defineJob({ name: 'batch', queue: 'batch', batch: { size: 100, wait: '1h' }, handleBatch() {} }),
+    defineJob({ name: 'fair', queue: 'fair', fair: { key: () => 'tenant' }, handle() {} }),
+    defineJob({ name: 'roomy', queue: 'roomy', rateLimit: { max: 1000, per: '1s' }, handle() {} }),
+  ];
+  const { queue } = await openQueue(kind, { jobs });
+  for (const each of jobs) await queue.pushMany(each, Array(40).fill({}));
+  void queue.work({ queues: ['batch'] });
+  await expect.poll(() => queue.count({ queue: 'batch', state: 'waiting' })).toBe(40);
+
+  expect(await readStatus(queue.backend)).toMatchObject([
+    { queue: 'batch', oldestDue: null, oldestHeldBack: null },
+    { queue: 'fair', waiting: 39, oldestDue: expect.any(Number), oldestHeldBack: null },
+    { queue: 'roomy', waiting: 39, oldestDue: expect.any(Number), oldestHeldBack: null },
+  ]);
+});
+
 test.each(storeKinds)('on %s, a job whose sleep is over counts as due before any take', async (kind) => {
   const sleeper = defineJob({ name: 'sleeper', handle: (_, { step }) => step.sleep('nap', '1h') });
   const { queue, store, drain } = await openQueue(kind, { jobs: [sleeper] });
@@ -64,7 +82,7 @@ inChromium(() => {
         job(`j${n}`, { name: 'endless', queue: name, data: '{}', dueAt }),
       ),
       // Without a job in front of it, the workers' audit would let the parked one go.
-      job('ahead', { queue: 'slow', dueAt, isLimited: true, lane: 'lane' }),
+      job('ahead', { queue: 'slow', dueAt: Date.now() + HOUR, isLimited: true, lane: 'lane' }),
       job('held', { queue: 'slow', dueAt, isLimited: true, isParked: true, lane: 'lane' }),
     ]);
     await store.exchange({ writes: [], take: { worker: 'dead', queues: ['orphan'], limit: 1, lease: HOUR } });

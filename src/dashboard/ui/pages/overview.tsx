@@ -121,7 +121,7 @@ function Totals({ status, queue }: Scope): VNode {
     pending: oldest < 0 ? 'nothing is due' : `oldest due for ${age(oldest)}`,
     running: 'held by workers',
     delayed: 'due later',
-    waiting: heldBack < 0 ? 'on a limit or a step' : `oldest on a limit for ${age(heldBack)}`,
+    waiting: heldBack < 0 ? 'on a turn, batch or step' : `oldest on a limit for ${age(heldBack)}`,
     failed: 'given up on',
   };
   return (

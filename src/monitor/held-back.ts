@@ -1,5 +1,6 @@
 import { readWaits } from '../client/waiting-on.js';
 import { isHeldBack } from '../features/limits/waiter.js';
+import { nearRateLimit } from '../features/steering/bottleneck.js';
 import { dueAtOf } from '../job/limits.js';
 import { readMeta } from '../job/meta-text.js';
 import { runPlan } from '../lifecycle/plans.js';
@@ -17,7 +18,11 @@ export async function oldestHeldBack(store: Store, queue: string, now: number): 
   );
   const waiters = lists.flat().filter(isHeldBack);
   const waits = await runPlan(store, readWaits(waiters));
-  const heldBack = waiters.filter(({ id }) => 'limit' in waits.get(id)!);
+  const inTurn = waiters.filter(({ id }) => waits.get(id)!.kind === 'turn');
+  const heldBack = [
+    ...waiters.filter(({ id }) => 'limit' in waits.get(id)!),
+    ...(await nearRateLimit(store, inTurn)),
+  ];
   const oldest = Math.min(...heldBack.map((job) => dueAtOf(job, readMeta(job).limits)));
   return oldest <= now ? oldest : null;
 }

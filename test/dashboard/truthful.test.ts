@@ -2,16 +2,25 @@ import { defineJob, schedule } from 'drayq';
 import { createDashboard } from 'drayq/dashboard';
 import express from 'express';
 import { expect, test } from 'vitest';
+import { announceWorker, type WorkerInfo } from '../../src/features/monitoring/presence.js';
 import { Statistics } from '../../src/features/monitoring/statistics.ts';
 import { formatMetrics } from '../../src/monitor/prometheus.js';
 import { readStatus } from '../../src/monitor/status.js';
 import { HOUR, job } from '../../src/store/conformance/trial.js';
+import type { Store } from '../../src/store/contract.js';
 import { aborted, latch, openQueue, range } from '../support/queues.ts';
 import { storeKinds } from '../support/stores.ts';
 import { inChromium, visit } from './chromium.ts';
 import { anyone, listen } from './support.ts';
 
 const endless = defineJob({ name: 'endless', handle: (_, { signal }) => aborted(signal) });
+
+/** A worker with ten slots that takes nothing. */
+async function announceBusy(store: Store, busy: number) {
+  const seenAt = (await store.read({})).now;
+  const worker = { id: 'w', queues: ['default'], concurrency: 10, busy, seenAt, lease: 0 };
+  await announceWorker(store, worker as WorkerInfo);
+}
 
 test.each(storeKinds)('on %s, the wait on a limit is measured, and a sleep is not', async (kind) => {
   const limited = defineJob({
@@ -56,6 +65,42 @@ test.each(storeKinds)('on %s, waiting for a worker or a batch is no wait on a li
     { queue: 'batch', oldestDue: null, oldestHeldBack: null },
     { queue: 'fair', waiting: 39, oldestDue: expect.any(Number), oldestHeldBack: null },
     { queue: 'roomy', waiting: 39, oldestDue: expect.any(Number), oldestHeldBack: null },
+  ]);
+});
+
+test.each(storeKinds)(
+  'on %s, a job that a limit has just let go has not waited for a worker',
+  async (kind) => {
+    const limited = defineJob({ name: 'limited', rateLimit: { max: 1, per: '1h' }, handle() {} });
+    const { queue, store, drain } = await openQueue(kind, { jobs: [limited] });
+    const ids = await queue.pushMany(limited, [{}, {}]);
+    await drain();
+    const { headers, now } = await store.read({ headers: [ids[1]] });
+    const set = { state: 'limited', at: now - HOUR, dueAt: now - HOUR } as const;
+    await store.exchange({ writes: [{ jobs: [{ job: headers[0]!, set }] }] });
+    const waitWith = async (busy: number) => {
+      await announceBusy(store, busy);
+      return (await readStatus(queue.backend))[0].oldestDue;
+    };
+
+    expect((await readStatus(queue.backend))[0].oldestDue).toBeGreaterThanOrEqual(HOUR);
+    expect(await waitWith(10)).toBeGreaterThanOrEqual(HOUR);
+    expect(await waitWith(2)).toBeNull();
+    await queue.pause('default');
+    expect(await waitWith(2)).toBeGreaterThanOrEqual(HOUR);
+  },
+);
+
+test.each(storeKinds)('on %s, a backlog stays that of its rate limit while a burst starts', async (kind) => {
+  const limited = defineJob({ name: 'limited', rateLimit: { max: 10, per: '1h' }, handle() {} });
+  const { queue, store, drain } = await openQueue(kind, { jobs: [limited] });
+  await queue.pushMany(limited, Array(8).fill({}));
+  await drain();
+  await queue.pushMany(limited, Array(40).fill({}));
+  await announceBusy(store, 0);
+
+  expect(await readStatus(queue.backend)).toMatchObject([
+    { pending: 1, oldestDue: null, oldestHeldBack: expect.any(Number) },
   ]);
 });
 

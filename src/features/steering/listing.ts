@@ -5,6 +5,7 @@ import type { Store } from '../../store/contract.js';
 import { comparePositions, isOrderedByPriority, NEVER, STORED_STATES } from '../../store/jobs.js';
 import type { ListedJob, Position, StoredState } from '../../store/jobs.js';
 import { refuse, type Reader } from '../../support/options.js';
+import { isJustReleased } from './bottleneck.js';
 import { isInternalQueue } from './filter.js';
 
 /** A part of the list of all jobs: those in stored states of one order that show as one public state. */
@@ -107,7 +108,7 @@ export async function listJobs(store: Store, page: Page): Promise<{ jobs: Listed
 
 const PRIORITIES_LOOKED_AT = 10;
 
-/** Since when the queue's longest-waiting job has been due, or null if none is. */
+/** Since when the job that has waited longest for one of the queue's workers has been due, or null if none waits. */
 export async function oldestDue(store: Store, queue: string, now: number): Promise<number | null> {
   const first = async (state: StoredState, after?: Position): Promise<ListedJob | undefined> =>
     (await store.list({ queue, state, after, limit: 1, maxData: 0 }))[0];
@@ -116,7 +117,7 @@ export async function oldestDue(store: Store, queue: string, now: number): Promi
   for (const state of ['pending', 'limited'] as const) {
     let job = await first(state);
     for (let looked = 0; job && looked < PRIORITIES_LOOKED_AT; looked++) {
-      oldest = Math.min(oldest, dueSince(job, readMeta(job).limits));
+      if (!(await isJustReleased(store, job))) oldest = Math.min(oldest, dueSince(job, readMeta(job).limits));
       job = await first(state, { priority: job.priority, at: NEVER, id: '~' });
     }
   }

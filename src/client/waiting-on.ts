@@ -39,7 +39,7 @@ function limitWait(job: JobHeader, first: JobHeader): WaitingOn {
   // Format 1 stored no rules, and left only its ordered jobs in lanes.
   const rule = inLine ?? single ?? rules[0];
   return rule && isRate(rule)
-    ? { kind: 'rate-limit', limit: { max: rule.max, per: rule.per! } }
+    ? { kind: 'rate-limit', limit: { max: rule.max, per: rule.per! }, ...(rule.cost && { cost: rule.cost }) }
     : { kind: 'concurrency', limit: { max: rule?.max ?? 1 } };
 }
 

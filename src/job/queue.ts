@@ -19,9 +19,9 @@ export const JOB_STATES = [
 /** `waiting` is held back by a limit, or paused at a step. */
 export type JobState = (typeof JOB_STATES)[number];
 
-/** Why a job is `waiting`. `per` is in milliseconds. */
+/** Why a job is `waiting`. `per` is in milliseconds. `cost` is the job's own, if the limit has one. */
 export type WaitingOn =
-  | { kind: 'rate-limit'; limit: { max: number; per: number } }
+  | { kind: 'rate-limit'; limit: { max: number; per: number }; cost?: number }
   | { kind: 'concurrency'; limit: { max: number } }
   | { kind: 'turn' }
   | { kind: 'batch' }

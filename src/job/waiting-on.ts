@@ -4,8 +4,13 @@ import type { WaitingOn } from './queue.js';
 
 export function describeWait(wait: WaitingOn): string {
   switch (wait.kind) {
-    case 'rate-limit':
-      return `its rate limit of ${count(wait.limit.max, 'start')} in ${formatDuration(wait.limit.per)}`;
+    case 'rate-limit': {
+      const { limit, cost } = wait;
+      const per = formatDuration(limit.per);
+      return cost === undefined
+        ? `its rate limit of ${count(limit.max, 'start')} in ${per}`
+        : `its rate limit of ${limit.max.toLocaleString('en')} in ${per}, of which it needs ${cost.toLocaleString('en')}`;
+    }
     case 'concurrency':
       return `its limit of ${wait.limit.max} at a time`;
     case 'turn':

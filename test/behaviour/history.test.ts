@@ -2,6 +2,7 @@ import { hostname } from 'node:os';
 import { defineJob, PermanentError, StoreUnavailableError, unchecked, type JobInfo } from 'drayq';
 import { createTestQueue } from 'drayq/testing';
 import { describe, expect, test, vi } from 'vitest';
+import { describeWait } from '../../src/job/waiting-on.js';
 import { startNode } from '../support/processes.ts';
 import { latch, openQueue, range } from '../support/queues.ts';
 import { storeKinds } from '../support/stores.ts';
@@ -145,6 +146,17 @@ describe.each(storeKinds)('%s', (kind) => {
       .poll(() => drain().then(() => queue.jobs()))
       .toMatchObject([{ job: 'long', state: 'failed' }]);
   });
+});
+
+test('a wait on a rate limit with costs is not told in starts', async () => {
+  const rateLimit = { max: 200_000, per: '1m', cost: 150_000 };
+  const embed = defineJob({ name: 'embed', rateLimit, handle() {} });
+  const queue = createTestQueue({ jobs: [embed] });
+  const ids = await queue.pushMany(embed, [{}, {}]);
+  await queue.drain();
+  const { waitingOn } = (await queue.find(ids[1]))!;
+  expect(waitingOn).toEqual({ kind: 'rate-limit', limit: { max: 200_000, per: 60_000 }, cost: 150_000 });
+  expect(describeWait(waitingOn!)).toBe('its rate limit of 200,000 in 1m, of which it needs 150,000');
 });
 
 test('keep comes from the job, then its supervisor, then the config', async () => {

@@ -1,6 +1,13 @@
 import type { Command } from 'commander';
+import type { StoreQueue } from '../client/queue.js';
+import { selectGroups } from '../config/groups.js';
+import { jobsAtHand } from '../config/jobs-at-hand.js';
 import { FILTER_FIELDS, type Filter } from '../features/steering/filter.js';
+import { queueNames } from '../features/steering/listing.js';
+import { onFailedName } from '../job/on-failed.js';
 import { DrayqError } from '../support/errors.js';
+import { show, suggest } from '../support/text.js';
+import { warn } from './output.js';
 
 const MEANINGS: Record<keyof Filter, [argument: string, description: string]> = {
   tag: ['tag', 'only jobs with this tag'],
@@ -36,4 +43,21 @@ export function targetOf(verb: string, id: string | undefined, options: Filter, 
   throw new DrayqError(
     `${verb}: give either a job's id, or one or more of --tag, --job, --queue and --state.${hint}`,
   );
+}
+
+/** A misspelled name is no error, since the store may have jobs that this config lacks. It only matches nothing. */
+export async function warnOfUnknownNames({ backend }: StoreQueue, { job, queue }: Filter): Promise<void> {
+  const { settings, store } = backend;
+  const jobs = typeof settings.jobs === 'function' ? [] : [...jobsAtHand(settings).keys()];
+  if (
+    job !== undefined &&
+    jobs.length > 0 &&
+    !jobs.some((name) => job === name || job === onFailedName(name))
+  )
+    warn(`The config has no job named ${show(job)}. ${suggest(job, jobs)}`);
+  if (queue === undefined) return;
+  const served = selectGroups(settings, {}).flatMap(({ queues }) => queues);
+  const queues = [...new Set([...served, ...(await queueNames(store))])];
+  if (!queues.includes(queue))
+    warn(`No supervisor names ${queue}, and it has no jobs. ${suggest(queue, queues)}`);
 }

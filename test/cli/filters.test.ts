@@ -45,6 +45,26 @@ test('the commands find and steer jobs by a filter', { timeout: 120_000 }, async
   ]);
 });
 
+test('now is a time, and a misspelled job or queue is pointed out', { timeout: 120_000 }, async () => {
+  const { run, queue } = open();
+  const id = run('push remind --delay 1h').stdout.trim();
+  expect(run(`reschedule ${id} now`).stdout).toBe('Rescheduled 1 job.\n');
+  expect(await queue.find(id)).toMatchObject({ state: 'pending' });
+  expect(run('jobs --job remnid')).toMatchObject({
+    status: 0,
+    stderr: expect.stringMatching(/no job named 'remnid'.*remind/),
+  });
+  expect(run('cancel --queue defualt')).toMatchObject({
+    status: 0,
+    stdout: 'Cancelled 0 jobs.\n',
+    stderr: expect.stringMatching(/No supervisor names defualt.*default/),
+  });
+  expect(run('retry --job remind --queue default')).toMatchObject({
+    stdout: 'Retried 0 jobs.\n',
+    stderr: '',
+  });
+});
+
 test(
   'purge gives the count and asks, and nothing is touched on an unclear command',
   { timeout: 120_000 },

@@ -9,7 +9,7 @@ import { when } from '../../support/duration.js';
 import { DrayqError } from '../../support/errors.js';
 import { count } from '../../support/text.js';
 import { catchUp } from '../../transactions/outbox/catch-up.js';
-import { targetOf, withFilterOptions } from '../filter-options.js';
+import { targetOf, warnOfUnknownNames, withFilterOptions } from '../filter-options.js';
 import { print, printJson, withProgress } from '../output.js';
 import { JSON_OPTION, withQueue, type JsonOption } from '../project.js';
 import { findOrRefuse } from './show.js';
@@ -48,9 +48,10 @@ export function addJobActions(program: Command): void {
     .usage('[options] [id] <when>')
     .action(
       withQueue((queue, first: string, second: string | undefined, options: Options) => {
-        const hint = ' Then give the time as one word, such as 2h, or 0 for now.';
+        const hint = ' Then give the time as one word, such as 2h or now.';
         const target = targetOf('reschedule', second === undefined ? undefined : first, options, hint);
-        const to = when(second ?? first, 'reschedule: the time');
+        const time = second ?? first;
+        const to = when(time === 'now' ? 0 : time, 'reschedule: the time');
         return act(queue, { verb: 'reschedule', to }, target, options);
       }),
     );
@@ -71,6 +72,7 @@ export function addJobActions(program: Command): void {
           steer(store, { verb: 'purge' }, found?.id ?? target, { began, onProgress }),
         );
         report('purge', target, purged, options);
+        if (purged.done === 0) await warnOfUnknownNames(queue, options);
       }),
     );
 }
@@ -84,6 +86,7 @@ async function act(queue: StoreQueue, action: Action, target: Target, options: O
     throw steered.refusal ?? new DrayqError(whyNot(action.verb, target, state));
   }
   report(action.verb, target, steered, options);
+  if (steered.done === 0) await warnOfUnknownNames(queue, options);
 }
 
 function report(verb: Verb, target: Target, { done, duplicates }: Steered, { json }: Options): void {

@@ -1,14 +1,15 @@
 import type { Command } from 'commander';
 import type { StoreQueue } from '../../client/queue.js';
+import type { Filter } from '../../features/steering/filter.js';
 import { messageWithRootCause } from '../../job/failure.js';
 import type { JobInfo, JobQuery } from '../../job/queue.js';
 import { wholeNumber } from '../../support/options.js';
 import { cut } from '../../support/text.js';
-import { withFilterOptions } from '../filter-options.js';
+import { warnOfUnknownNames, withFilterOptions } from '../filter-options.js';
 import { print, printJson, printTable, relativeTime, warn } from '../output.js';
 import { JSON_OPTION, redactingInspector, withQueue, type JsonOption } from '../project.js';
 
-type Options = JsonOption & JobQuery;
+type Options = JsonOption & Filter & Pick<JobQuery, 'limit' | 'after'>;
 
 interface Table {
   header: string[];
@@ -63,5 +64,6 @@ async function list(queue: StoreQueue, { json, ...query }: Options, table: Table
       table.header,
       jobs.map((job) => table.row(job)),
     );
+  if (jobs.length === 0) await warnOfUnknownNames(queue, query);
   if (jobs.length === query.limit) warn(`There may be more. Go on with: --after ${jobs.at(-1)!.cursor}`);
 }

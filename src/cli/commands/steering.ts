@@ -1,10 +1,9 @@
 import type { Command } from 'commander';
-import { selectGroups } from '../../config/groups.js';
-import { queueNames } from '../../features/steering/listing.js';
 import { requestReload } from '../../supervisor/reload-requests.js';
 import { DrayqError } from '../../support/errors.js';
-import { count, suggest } from '../../support/text.js';
-import { print, printJson, warn } from '../output.js';
+import { count } from '../../support/text.js';
+import { warnOfUnknownNames } from '../filter-options.js';
+import { print, printJson } from '../output.js';
 import { JSON_OPTION, withQueue, type JsonOption } from '../project.js';
 
 /** Commands that steer workers through the store, and so on every machine. */
@@ -20,18 +19,10 @@ export function addSteering(program: Command): void {
       .option(...JSON_OPTION)
       .action(
         withQueue(async (queue, name: string, { json }: JsonOption) => {
-          const { settings, store } = queue.backend;
           await queue[verb](name);
           if (json) printJson({ queue: name, paused: verb === 'pause' });
           else print(`${done} ${name}.`);
-          const known = [
-            ...new Set([
-              ...selectGroups(settings, {}).flatMap(({ queues }) => queues),
-              ...(await queueNames(store)),
-            ]),
-          ];
-          if (!known.includes(name))
-            warn(`No supervisor names ${name}, and it has no jobs. ${suggest(name, known)}`);
+          await warnOfUnknownNames(queue, { queue: name });
         }),
       );
   }

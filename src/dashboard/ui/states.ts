@@ -8,7 +8,7 @@ export const STATE_MEANINGS: Record<JobState, string> = {
   pending: 'Jobs that are due and wait for a worker',
   running: 'Jobs that a worker holds',
   delayed: 'Jobs that are due later, or wait for their next try',
-  waiting: 'Jobs held back by a limit, or paused at a step',
+  waiting: 'Jobs that wait for a limit, their turn or their batch, or at a step',
   failed: 'Jobs that were given up on',
   cancelled: 'Jobs that were cancelled in the last week',
   completed: 'Completed jobs whose definition has keep',

@@ -33,9 +33,9 @@ function limitWait(job: JobHeader, first: JobHeader): WaitingOn {
   if (awaitsFamily && !branch) return { kind: 'turn' };
   const inLine = rules.find((each) => (awaitsFamily ? each.key === branch : isInLine(waiter, each)));
   if (!inLine && isBatched && first.state !== 'parked') return { kind: 'batch' };
-  // A key that runs one job at a time needs no line to hold its jobs back.
+  if (!inLine && (first.state === 'limited' || (fair && rules.every(isRate)))) return { kind: 'turn' };
+  // A job needs no line to wait for a key that runs one at a time, or for its first limit.
   const single = rules.find((each) => !isRate(each) && each.max === 1);
-  if (!inLine && (first.state === 'limited' || (fair && !single))) return { kind: 'turn' };
   // Format 1 stored no rules, and left only its ordered jobs in lanes.
   const rule = inLine ?? single ?? rules[0];
   return rule && isRate(rule)

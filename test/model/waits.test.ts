@@ -125,9 +125,12 @@ test('a backlog leaves a spent limit that has got a key, although another is par
   expect(startsOf('job')).toHaveLength(200);
 });
 
-test('waitingOn names the limit of a list that holds the job back', async () => {
+test.each([
+  ['of a list', { concurrency: [{ max: 50 }, { max: 2, key: tenant }] }],
+  ['of a fair key', { fair: { key: tenant }, concurrency: { max: 2, key: tenant } }],
+])('waitingOn names the limit %s that holds the job back', async (_, options) => {
   const { simulation, queue, define, push, work } = scene();
-  const job = define('job', { concurrency: [{ max: 50 }, { max: 2, key: tenant }] }, 5000);
+  const job = define('job', options, 5000);
   await work([job]);
   const ids = await push(job, many(5, { tenant: 'a' }));
   await simulation.runFor(1000);

@@ -235,7 +235,8 @@ export class Parent {
     for (const worker of workers) void worker.stop('stop');
     await Promise.all(workers.map(({ exited }) => exited));
     // With the store down, what is not put back is recovered when its lease lapses.
-    await settlesWithin(2 * SHUTDOWN_STEP_TIME, Promise.allSettled([quiet, ...this.#processes.values()]));
+    const leftToDo = [quiet, this.#reloads, ...this.#processes.values()];
+    await settlesWithin(2 * SHUTDOWN_STEP_TIME, Promise.allSettled(leftToDo));
     this.#isGone = true;
     await settlesWithin(SHUTDOWN_STEP_TIME / 4, this.backend.close());
   }

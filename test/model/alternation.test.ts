@@ -48,6 +48,20 @@ describe.each([
 });
 
 test.each([
+  ['no limits', {}],
+  ['a limit for each user', perUser],
+])('light keys get their half of one slot beside a backlog with %s', async (_, limits) => {
+  seedWithoutAudit(1);
+  const { simulation, starts, startsOf, define, push, work } = scene();
+  const jobs = [define('fair', { fair: { ...fair, weight: 0.3 } }, 100), define('other', limits, 100)];
+  await push(jobs[0], ofTenants(2));
+  await simulation.runFor(1).then(() => push(jobs[1], ofUsers(400)));
+  await work(jobs, { concurrency: 1 });
+  await simulation.runFor(100_000, () => starts.length >= 100);
+  expect(startsOf('fair').length).toBeCloseTo(50, -1);
+});
+
+test.each([
   ['no limits', {}, 1500],
   ['a limit for each user', perUser, AUDIT_EVERY + 1500],
 ])('a fair job passes an earlier backlog with %s', async (_, limits, within) => {

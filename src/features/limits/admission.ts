@@ -91,7 +91,9 @@ export class Admission {
     this.#settleGuests();
     this.placements.end();
     this.plain += this.#slots;
-    this.nextSide = terms.slots > 0 ? this.#alternation.next : terms.nextSide;
+    const onlyLooked =
+      terms.slots === 0 || (this.needsLongerFront && this.admitted.length + this.plain === 0);
+    this.nextSide = onlyLooked ? terms.nextSide : this.#alternation.next;
   }
 
   get hasProgressed(): boolean {

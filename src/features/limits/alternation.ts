@@ -34,7 +34,7 @@ export class Alternation {
 
   /** For the worker's next round. */
   get next(): Side {
-    if (!this.#lastStart || !this.#unserved || !areEquals(this.#lastStart, this.#unserved)) return undefined;
+    if (!this.#lastStart || !areEquals(this.#lastStart, this.#unserved)) return undefined;
     return this.#owesSlot ? 'fair' : 'other';
   }
 
@@ -66,9 +66,11 @@ export class Alternation {
 
   #givesWay(place: Place, hasSlot: boolean): boolean {
     const turn = this.#turns[this.#visited];
-    // Behind the end of what was read, a key might get its next turn before another has had one.
-    if (!turn || turn.holds === 'end' || place.holds === 'end' || !areEquals(place, turn)) return false;
-    if (this.#owesSlot && hasSlot && !this.#unserved) return true;
+    if (!turn || place.holds === 'end' || !areEquals(place, turn)) return false;
+    const isOwed = this.#owesSlot && hasSlot && !this.#unserved;
+    // A light key's start can lie behind the end of what was read. The round then ends there, and the next reads further.
+    if (turn.holds === 'end') return isOwed && areEquals(turn, this.#turns[this.#visited + 1]);
+    if (isOwed) return true;
     return sharedRules(place).some(
       (rule) =>
         (this.#lastTurns.get(limitAt(rule, place)) ?? -1) >= this.#visited &&
@@ -85,6 +87,6 @@ function limitAt({ key }: Rule, { queueIndex, priority }: Place): string {
   return `${key} ${queueIndex} ${priority}`;
 }
 
-function areEquals(a: Place, b: Place): boolean {
-  return a.queueIndex === b.queueIndex && a.priority === b.priority;
+function areEquals(a: Place, b: Place | undefined): boolean {
+  return a.queueIndex === b?.queueIndex && a.priority === b.priority;
 }

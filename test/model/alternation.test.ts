@@ -102,6 +102,23 @@ test('a stream of plain jobs does not give fair jobs all of a limit that they sh
   expect(Math.min(startsOf('fair').length, startsOf('other').length)).toBeGreaterThanOrEqual(12);
 });
 
+describe.each([
+  ['a higher priority', { priority: 1 }],
+  ['an earlier queue', { queue: 'first' }],
+])('between jobs of %s', (_, options) => {
+  test.each([1, 2, 6])('both kinds get about half of %i slots', async (concurrency) => {
+    seedWithoutAudit(1);
+    const { simulation, startsOf, define, push, work } = scene();
+    const jobs = [define('fair', { fair }, 100), define('other', {}, 100), define('urgent', options, 1)];
+    await push(jobs[0], ofTenants(2));
+    await simulation.runFor(1).then(() => push(jobs[1], many(400)));
+    await work(jobs, { concurrency, queues: ['first', 'default'] });
+    while (startsOf('fair').length + startsOf('other').length < 100)
+      await push(jobs[2], [{}]).then(() => simulation.runFor(60));
+    expect(Math.min(startsOf('fair').length, startsOf('other').length)).toBeGreaterThanOrEqual(40);
+  });
+});
+
 test.each([
   ['a higher priority', { priority: 1 }],
   ['an earlier queue', { queue: 'first' }],

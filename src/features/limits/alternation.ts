@@ -5,8 +5,8 @@ import type { Place } from './lineup.js';
 import type { Usage } from './usage.js';
 import { isShared } from './waiter.js';
 
-/** Which kind of job gets a worker's next slot. Undefined while no turn waits for one. */
-export type Side = 'fair' | 'other' | undefined;
+/** A worker's last start among the equals of a turn that waits for a slot. The other kind of job gets the next. */
+export type Side = Pick<Place, 'queueIndex' | 'priority' | 'isTurn'> | undefined;
 
 /** The order in which one round visits its places. */
 export class Alternation {
@@ -17,25 +17,28 @@ export class Alternation {
   readonly #lastTurns = new Map<string, number>();
   /** By shared limit, whether its room last went to a fair job in this round. */
   readonly #wentToFair = new Map<string, boolean>();
+  readonly #before: Side;
   #visited = 0;
-  #owesSlot: boolean;
   #lastStart: Place | undefined;
   #unserved: Place | undefined;
 
-  constructor(places: readonly Place[], usage: Usage, next: Side) {
+  constructor(places: readonly Place[], usage: Usage, before: Side) {
     this.#places = places;
     this.#turns = places.filter(({ isTurn }) => isTurn);
     this.#usage = usage;
-    this.#owesSlot = next === 'fair';
+    this.#before = before;
     if (this.#turns.length === places.length) return;
     for (const [index, turn] of this.#turns.entries())
       for (const rule of sharedRules(turn)) this.#lastTurns.set(limitAt(rule, turn), index);
   }
 
-  /** For the worker's next round. */
+  /** For the worker's next round. Jobs of another queue or priority do not change whose slot is next. */
   get next(): Side {
-    if (!this.#lastStart || !areEquals(this.#lastStart, this.#unserved)) return undefined;
-    return this.#owesSlot ? 'fair' : 'other';
+    const last = this.#lastStart;
+    if (!last) return undefined;
+    const { queueIndex, priority, isTurn } = last;
+    if (areEquals(last, this.#unserved)) return { queueIndex, priority, isTurn };
+    return areEquals(last, this.#before) ? undefined : this.#before;
   }
 
   /** Turns keep their order among themselves, and so do the other places. */
@@ -49,7 +52,6 @@ export class Alternation {
 
   noteStart(place: Place): void {
     this.#lastStart = place;
-    this.#owesSlot = !place.isTurn;
     this.#noteRoom(place);
   }
 
@@ -67,7 +69,8 @@ export class Alternation {
   #givesWay(place: Place, hasSlot: boolean): boolean {
     const turn = this.#turns[this.#visited];
     if (!turn || place.holds === 'end' || !areEquals(place, turn)) return false;
-    const isOwed = this.#owesSlot && hasSlot && !this.#unserved;
+    const last = areEquals(place, this.#lastStart) ? this.#lastStart : this.#before;
+    const isOwed = areEquals(place, last) && !last!.isTurn && hasSlot && !this.#unserved;
     // A light key's start can lie behind the end of what was read. The round then ends there, and the next reads further.
     if (turn.holds === 'end') return isOwed && areEquals(turn, this.#turns[this.#visited + 1]);
     if (isOwed) return true;
@@ -87,6 +90,6 @@ function limitAt({ key }: Rule, { queueIndex, priority }: Place): string {
   return `${key} ${queueIndex} ${priority}`;
 }
 
-function areEquals(a: Place, b: Place | undefined): boolean {
+function areEquals(a: Place, b: Side): boolean {
   return a.queueIndex === b?.queueIndex && a.priority === b.priority;
 }

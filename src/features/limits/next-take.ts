@@ -6,6 +6,8 @@ const LONGEST_FRONT = 2000;
 const MOST_LATE = 50;
 /** A plain take never comes to a fair turn that stands behind a backlog, and anybody may have put one there. */
 const LOOK_BEHIND_EVERY = 1000;
+/** Once so many rounds in a row have gone to more urgent jobs, those have a backlog, which plain takes drain faster. */
+const MOST_PASSED = 32;
 
 /** What a worker's takes have shown about its next one: whether that has to be a round, and of what kind. */
 export class NextTake {
@@ -22,6 +24,8 @@ export class NextTake {
   /** When the first job wakes that a round has put to sleep. Times are the store's. */
   #wakeAt = Infinity;
   #lookedAt = 0;
+  /** Rounds that have taken jobs and left `side` as it was. */
+  #passed = 0;
   /** The store's time, less this process's. */
   #offset = 0;
 
@@ -61,10 +65,11 @@ export class NextTake {
     this.#lookedAt = take.readAt;
     if (admission.hasProgressed) this.lateness = 0;
     else if (this.#hasStopped) this.lateness = Math.random() * MOST_LATE;
+    this.#passed = nextSide === this.side ? this.#passed + Math.sign(jobs.length) : 0;
     this.side = nextSide;
+    const alternates = nextSide !== undefined && jobs.length > 0 && this.#passed < MOST_PASSED;
     const longer = Math.min(4 * Math.max(this.frontSize, take.plain, admitted.length, 8), LONGEST_FRONT);
-    this.hasCandidates =
-      hasMore || (nextSide !== undefined && jobs.length > 0) || (needsLongerFront && longer > this.frontSize);
+    this.hasCandidates = hasMore || alternates || (needsLongerFront && longer > this.frontSize);
     this.frontSize = needsLongerFront ? longer : 0;
   }
 }

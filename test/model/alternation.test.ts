@@ -90,6 +90,24 @@ test.each([
   expect(Math.min(startsOf('fair').length, startsOf('other').length)).toBeGreaterThanOrEqual(15);
 });
 
+test.each([0, 1, 3])(
+  'both kinds get through a rate limit from queues with their own workers, %i ms away',
+  async (latency) => {
+    seedWithoutAudit(1);
+    const { simulation, starts, startsOf, define, push, work } = scene(latency);
+    const rateLimit = { name: 'crm', max: 1, per: '1s' };
+    const jobs = [
+      define('fair', { fair, rateLimit, queue: 'a' }),
+      define('other', { rateLimit, queue: 'b' }),
+    ];
+    await push(jobs[0], ofTenants(2));
+    await push(jobs[1], many(100));
+    for (const queue of ['a', 'b']) await work(jobs, { queues: [queue] });
+    await simulation.runFor(100_000, () => starts.length >= 60);
+    expect(Math.min(startsOf('fair').length, startsOf('other').length)).toBeGreaterThanOrEqual(18);
+  },
+);
+
 test('a stream of plain jobs does not give fair jobs all of a limit that they share', async () => {
   seedWithoutAudit(1);
   const { simulation, startsOf, define, push, work } = scene();

@@ -34,12 +34,12 @@ export class Room {
   }
 
   /** From the limit that opens last, so that a job never holds up a limit that is not its real obstacle. */
-  refusalOf({ job }: Waiter, rules: readonly Rule[]): Refusal | undefined {
+  refusalOf(waiter: Waiter, rules: readonly Rule[]): Refusal | undefined {
     const now = this.#now;
     let refusal: Refusal | undefined;
     for (const rule of rules) {
       const limit = this.#usage.of(rule);
-      const claim = this.#claimBefore(job, rule);
+      const claim = this.#claimBefore(this.#standingOf(waiter, rule), rule);
       const reserved = (this.#reserved.get(rule.key) ?? 0) + (claim?.cost ?? 0);
       const opening = Math.max(limit.opening(rule, 0, now), this.#closedUntil.get(rule.key) ?? now);
       const isReserved = opening <= now && reserved > 0 && limit.opening(rule, reserved, now) > now;
@@ -48,6 +48,11 @@ export class Room {
       if (until > (refusal?.until ?? now)) refusal = { rule, until, isReserved };
     }
     return refusal;
+  }
+
+  /** Against the jobs of other queues too, a start without `fair` brings the next turn forward. */
+  #standingOf({ job, fair }: Waiter, rule: Rule): JobHeader {
+    return fair && isShared(rule) && !this.#usage.of(rule).wentToFair ? { ...job, dueAt: 0 } : job;
   }
 
   /** Between the worker's own queues their order decides, unless that could starve a costlier job. */
@@ -94,7 +99,9 @@ export class Room {
       // Cheaper jobs, and those of other queues, must not keep using up the room that this one waits for.
       if (isReserved) return line;
       this.#closedUntil.set(rule.key, until);
-      this.#usage.windows.get(rule.key)!.claim(claimant, job, rule.cost ?? 1, until, this.#offerTime);
+      this.#usage.windows
+        .get(rule.key)!
+        .claim(claimant, this.#standingOf(waiter, rule), rule.cost ?? 1, until, this.#offerTime);
       return line;
     }
     const permits = this.#usage.permits.of(rule.key);

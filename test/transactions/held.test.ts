@@ -378,6 +378,29 @@ describe.runIf(storeKinds.includes('postgres'))('pg', () => {
     await expect.poll(() => queue.close().then(() => queue.jobs())).toMatchObject(jobs);
   });
 
+  test('a commit whose outcome is slow to come is not passed by the next', async () => {
+    const ran: number[] = [];
+    const job = defineJob({
+      name: 'ordered',
+      data: unchecked<number>(),
+      concurrency: { max: 1, ordered: true },
+      handle: (n) => void ran.push(n),
+    });
+    const [{ client: first }, { client: second }] = [await inTransaction(), await inTransaction()];
+    const queue = noteQueue({ store: new MemoryStore(), jobs: [job] });
+    await queue.within(first).push(job, 1);
+    await first.query('COMMIT');
+    first.connection.stream.pause();
+    await queue.within(second).push(job, 2);
+    await second.query('COMMIT');
+    // The first of these comes after the question, and a release would be over before the second.
+    await second.query('SELECT 1');
+    await second.query('SELECT 1');
+    first.connection.stream.resume();
+    void queue.work();
+    await expect.poll(() => ran).toEqual([1, 2]);
+  });
+
   test('a transaction that cannot be marked is refused and unharmed', async () => {
     const { client, queue } = await inTransaction('READ ONLY');
     await expect(queue.within(client).push(note, 1)).rejects.toThrow(/Set outbox/);

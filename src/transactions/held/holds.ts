@@ -10,7 +10,7 @@ import { applyToHeld, HOLD, toHeld } from './held-jobs.js';
 const RENEW_EVERY = 15_000;
 /** After the store has failed to take an outcome. */
 const RETRY_AFTER = 1000;
-/** The longest that other calls wait to hear an outcome, since its connection may be dead. */
+/** The longest that other calls and releases wait to hear an outcome, since its connection may be dead. */
 const OUTCOME_PATIENCE = 5000;
 
 const inUse = new WeakMap<Backend, Holds>();
@@ -38,8 +38,8 @@ export class Holds {
   readonly #backend: Backend;
   /** In the order of their pushes. */
   readonly #unsettled = new Set<Hold>();
-  /** The settling of holds whose transactions have announced their end. */
-  readonly #ending = new Set<Promise<void>>();
+  /** The questions about holds whose transactions have announced their end. */
+  readonly #ending = new Set<Promise<readonly Hold[]>>();
   #writing: Promise<void> = Promise.resolve();
   #nextWrite: Promise<void> | undefined;
   #stopTimer: (() => void) | undefined;
@@ -71,23 +71,12 @@ export class Holds {
 
   /** Asks for their outcomes, and gives the store those that are known. It never rejects. */
   async settle(holds: readonly Hold[]): Promise<void> {
-    await Promise.all(holds.map((hold) => this.#ask(hold)));
-    if (!holds.some((hold) => isDecided(hold) && !hold.isSettled)) return;
-    // Outcomes that come together share a write, and writes go one at a time, which keeps jobs in order.
-    await (this.#nextWrite ??= this.#writing =
-      this.#writing.then(async () => {
-        await nextTurn();
-        this.#nextWrite = undefined;
-        await this.#write([...this.#unsettled].filter(isDecided));
-      }));
+    await this.#writeIfDecided(await this.#askAll(holds));
   }
 
   /** Waits until the store has the outcomes of the transactions that have ended. Most commits resolve before that. */
-  async catchUp(): Promise<void> {
-    const ending = [...this.#ending];
-    if (ending.length > 0) await settlesWithin(OUTCOME_PATIENCE, Promise.all(ending));
-    for (const settling of ending) this.#ending.delete(settling);
-    await this.settle([...this.#unsettled].filter(isDecided));
+  catchUp(): Promise<void> {
+    return this.#ending.size > 0 ? this.#writeNext() : this.#writeIfDecided([...this.#unsettled]);
   }
 
   /** What is still open afterwards is left to its announcement, or fails as unconfirmed. */
@@ -97,10 +86,41 @@ export class Holds {
     this.#checkIn(Infinity);
   }
 
-  #end(stored: Promise<readonly Hold[]>): Promise<void> {
-    const settling = stored.then((holds) => this.settle(holds));
-    this.#ending.add(settling);
-    return settling.finally(() => this.#ending.delete(settling));
+  async #end(stored: Promise<readonly Hold[]>): Promise<void> {
+    const asking = stored.then((holds) => this.#askAll(holds));
+    this.#ending.add(asking);
+    await this.#writeIfDecided(await asking.finally(() => this.#ending.delete(asking)));
+  }
+
+  async #writeIfDecided(holds: readonly Hold[]): Promise<void> {
+    if (holds.some((hold) => isDecided(hold) && !hold.isSettled)) await this.#writeNext();
+  }
+
+  /** Outcomes that come together share a write, and writes go one at a time, which keeps jobs in order. */
+  #writeNext(): Promise<void> {
+    return (this.#nextWrite ??= this.#writing =
+      this.#writing.then(async () => {
+        await nextTurn();
+        this.#nextWrite = undefined;
+        await this.#write(await this.#endedSoFar());
+      }));
+  }
+
+  /** Each connection answers in its own time, so a later commit can be the first to be heard of. */
+  async #endedSoFar(): Promise<Hold[]> {
+    const ended = new Set([...this.#unsettled].filter(isDecided));
+    const ending = [...this.#ending];
+    const hear = async (asking: Promise<readonly Hold[]>): Promise<void> => {
+      for (const hold of await asking) ended.add(hold);
+    };
+    if (ending.length > 0) await settlesWithin(OUTCOME_PATIENCE, Promise.all(ending.map(hear)));
+    for (const asking of ending) this.#ending.delete(asking);
+    return [...this.#unsettled].filter((hold) => ended.has(hold) && isDecided(hold));
+  }
+
+  async #askAll(holds: readonly Hold[]): Promise<readonly Hold[]> {
+    await Promise.all(holds.map((hold) => this.#ask(hold)));
+    return holds;
   }
 
   async #ask(hold: Hold): Promise<void> {

@@ -10,7 +10,9 @@ export const MAX_IDLE = 30_000;
 
 // At REPEATABLE READ, a take would lock the gaps that pushes insert into.
 const READ_COMMITTED = 'TRANSACTION ISOLATION LEVEL READ COMMITTED';
-const SESSION = `SET SESSION ${READ_COMMITTED}; SET SESSION autocommit = 1, wait_timeout = ${(2 * MAX_IDLE) / 1000}`;
+// After a COMMIT that chains, later statements would stay uncommitted. Safe updates refuse a scan of a small table.
+const SESSION = `SET SESSION ${READ_COMMITTED}; SET SESSION autocommit = 1, completion_type = 'NO_CHAIN',
+  sql_safe_updates = 0, wait_timeout = ${(2 * MAX_IDLE) / 1000}`;
 const START = raw('START TRANSACTION');
 const BEGIN_READ = [
   raw('SET TRANSACTION ISOLATION LEVEL REPEATABLE READ'),

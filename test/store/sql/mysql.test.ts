@@ -3,6 +3,7 @@ import { mysqlStore } from 'drayq/mysql';
 import mysql from 'mysql2';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { ids, job, manyJobs } from '../../../src/store/conformance/trial.js';
+import { startServer } from '../../support/servers.ts';
 import { freshStore, leftovers } from '../../support/stores.ts';
 import { connectTo, trialOn } from '../../support/trials.ts';
 import { expectToWork, sqlKinds, unmigrated } from './support.ts';
@@ -37,6 +38,20 @@ describe.runIf(sqlKinds.includes('mysql'))('mysql', () => {
       expect(await session()).toEqual(before);
     },
   );
+
+  test("the server's defaults for commits and safe updates make no difference", async () => {
+    const server = await startServer('mysql');
+    onTestFinished(server.stop);
+    const address = await freshStore('mysql', server.url);
+    const query = await connectTo(address);
+    await query(`SET GLOBAL completion_type = 'CHAIN', GLOBAL sql_safe_updates = 1`);
+    const trial = trialOn(address);
+    await expectToWork(trial);
+    await trial.add(...manyJobs(50));
+    await trial.finish(...(await trial.gather(50)));
+    await trial.store.close();
+    expect(await leftovers(address)).toEqual([]);
+  });
 
   test('a sweep removes the expiry of a job that was deleted by hand, and no other', async () => {
     const address = await freshStore('mysql');

@@ -12,8 +12,8 @@ const FAILURES: [number[], Failure][] = [
   [[1044, 1142, 1143], 'denied'],
   [[1146], 'missing'],
   [[1021, 1114], 'full'],
-  // Too many connections, a user's hourly limit, a shutdown, a lock timeout, a replica, a killed or idle connection.
-  [[1040, 1226, 1053, 1180, 1205, 1290, 1792, 1836, 1317, 1927, 4031], 'unavailable'],
+  // Too many connections, a user's hourly limit, a shutdown, a timeout, a replica, a killed or idle connection.
+  [[1040, 1226, 1053, 1180, 1205, 1969, 3024, 1290, 1792, 1836, 1317, 1927, 4031], 'unavailable'],
 ];
 
 export class MysqlDriver implements ServerDriver {

@@ -1,4 +1,5 @@
 import { inspect } from 'node:util';
+import { StoreUnavailableError } from 'drayq';
 import { mysqlStore } from 'drayq/mysql';
 import mysql from 'mysql2';
 import { describe, expect, onTestFinished, test } from 'vitest';
@@ -51,6 +52,17 @@ describe.runIf(sqlKinds.includes('mysql'))('mysql', () => {
     await trial.finish(...(await trial.gather(50)));
     await trial.store.close();
     expect(await leftovers(address)).toEqual([]);
+  });
+
+  test.each([
+    ['MariaDB', 1969, '70100'],
+    ['MySQL', 3024, 'HY000'],
+  ])('a statement that %s has timed out counts as an outage', async (_, errno, state) => {
+    const address = await freshStore('mysql');
+    const query = await connectTo(address);
+    await query(`CREATE TRIGGER ${address.prefix} BEFORE INSERT ON ${address.prefix}_jobs FOR EACH ROW
+      SIGNAL SQLSTATE '${state}' SET MYSQL_ERRNO = ${errno}`);
+    await expect(trialOn(address).add(job('a'))).rejects.toThrow(StoreUnavailableError);
   });
 
   test('a sweep removes the expiry of a job that was deleted by hand, and no other', async () => {

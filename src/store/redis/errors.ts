@@ -30,13 +30,14 @@ const HINTS: [cause: RegExp, hint: string][] = [
     'Check that it is running, and whether it needs TLS (rediss://) or a client certificate (?cert=FILE&key=FILE).',
   ],
   [/No such master/, 'Check the name of the master.'],
+  [/NOREPLICAS/, 'Check its replicas, and min-replicas-to-write.'],
   [/READONLY/, 'Unless a failover is under way, the address is that of a replica.'],
 ];
 
 /** The driver's error is not kept as the cause, since it carries the command with its job data. */
 export function explain(error: unknown, description: string, keyBase: string): DrayqError {
   if (error instanceof DrayqError) return error;
-  const message = messageOf(error).replace(/(,? with args beginning| script: \w{40}).*|\.$/s, '');
+  const message = messageOf(error).replace(/\.?((,? with args beginning| script: \w{40}).*)?$/s, '');
   if (/\bOOM\b/.test(message)) {
     const fix = 'Raise maxmemory, or let workers catch up.';
     return new StoreFullError(`Redis at ${description} is full, so nothing was stored. ${fix}`);

@@ -24,6 +24,15 @@ describe.runIf(hasRedis)('the set-up of the server', () => {
     expect(await store.warnings!()).toEqual([expect.stringContaining('set appendonly to yes')]);
   });
 
+  test('a server that refuses writes for lack of replicas is an outage that names them', async () => {
+    const { url } = await ownServer({ config: ['min-replicas-to-write 1'] });
+    const error = await trialOn({ url })
+      .add(job('a'))
+      .catch((error) => error);
+    expect(error).toBeInstanceOf(StoreUnavailableError);
+    expect(error.message).toMatch(/replicas to write\. Check its replicas/);
+  });
+
   test('a newer format is refused', async () => {
     const { url, admin } = await ownServer();
     await trialOn({ url }).add(job('a'));

@@ -210,6 +210,20 @@ describe.each(storeKinds)('schedules on %s', (kind) => {
     ]);
   });
 
+  test.each([{ unique: { until: 'finished' } }, { debounce: { wait: '1s' } }])(
+    'that are run by hand twice at once give the id of their one job, with %o',
+    async (options) => {
+      const { job } = noting(options);
+      const { queue, another } = await openQueue(kind, { jobs: [job] });
+      await queue.schedules.set('a', schedule(job, {}, yearly));
+      const machines = [queue, queue, another()];
+      const ids = await Promise.all(machines.map(({ schedules }) => schedules.runNow('a')));
+      const [stored, ...others] = idsOf(await queue.jobs());
+      expect([ids, others]).toEqual([[stored, stored, stored], []]);
+      expect((await queue.schedules.get('a'))!.lastJobId).toBe(stored);
+    },
+  );
+
   test('a rolling deploy with two configs neither loses nor doubles a tick', async () => {
     const { job, runs } = noting();
     const configWith = (...names: string[]) => ({

@@ -10,7 +10,7 @@ import * as read from '../../support/options.js';
 import { show } from '../../support/text.js';
 import { define, removeEntry, saveConfigEntry, scheduleStore, setPaused } from './changes.js';
 import { describeSchedules, listSchedules, ownEntry } from './listing.js';
-import { definitionOf, readEntries, rowIdOf } from './rows.js';
+import { definitionOf, moveTimer, readEntries, rowIdOf } from './rows.js';
 import { jobOf, writeRuns } from './runs.js';
 import { SharedSaves } from './shared-saves.js';
 
@@ -62,7 +62,8 @@ export class StoredSchedules implements Schedules {
       const [entry] = entries;
       if (!entry) throw noSuchSchedule(id);
       const job = await jobOf(backend, jobsAtHand(backend.settings), definitionOf(entry.timer), now);
-      const [jobId] = await writeRuns(this.#store, [{ change: { job: entry.row, set: {} }, job }]);
+      // The timer keeps its time under a new token, so of two runs at once the second sees the unique key of the first.
+      const [jobId] = await writeRuns(this.#store, [{ change: moveTimer(entry.timer, entry.timer.at), job }]);
       if (jobId) return jobBehind(jobId);
     }
   }

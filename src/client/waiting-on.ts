@@ -1,6 +1,6 @@
 import { isRate } from '../features/limits/usage.js';
 import { familyLine, isHeldBack, isInLine, waiterFor } from '../features/limits/waiter.js';
-import { hasChildren, stepKey, stepRecord, tallyRecord } from '../features/steps/records.js';
+import { hasChildren, pagesTold, stepKey, stepRecord, tallyRecord } from '../features/steps/records.js';
 import type { StepState, Tally } from '../features/steps/records.js';
 import { branchOf } from '../job/limits.js';
 import { readMeta } from '../job/meta-text.js';
@@ -55,12 +55,16 @@ function* stepWaits(jobs: readonly JobHeader[]): Plan<[string, WaitingOn][]> {
     records: listed,
     groups: unlisted.map(({ id }) => ({ group: id, prefix: stepRecord(id, '').key })),
   };
+  const revivals = new Map(jobs.map((job) => [job.id, readMeta(job).history?.revivals ?? 0]));
   const steps = [
     ...listed.map(({ group }, index) => [group, records[index]] as const),
     ...unlisted.flatMap(({ id }, index) => [...groups[index]!.values()].map((text) => [id, text] as const)),
   ]
     .flatMap(([id, text]) => (text ? { id, step: JSON.parse(text) as StepState } : []))
-    .filter(({ step }) => !step.done)
+    // A retry of the job opens a step with children again.
+    .filter(({ id, step }) =>
+      hasChildren(step) ? pagesTold(step, revivals.get(id)!) === undefined : !step.done,
+    )
     .sort((a, b) => a.step.order - b.step.order);
   const { records: tallies } = yield {
     records: steps.map(({ id, step }) => tallyRecord(id, stepKey(step.name))),

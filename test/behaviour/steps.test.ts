@@ -139,6 +139,27 @@ describe.each(storeKinds)('steps on %s', (kind) => {
     expect(runs).toEqual([1, 2, 3, 2, 2]);
   });
 
+  test('a retried parent says that it waits for the children that run again', async () => {
+    const child = defineJob({
+      name: 'child',
+      queue: 'children',
+      data: z.number(),
+      handle(n) {
+        if (n === 2) throw new PermanentError('broken');
+      },
+    });
+    const parent = defineJob({ name: 'parent', handle: (_, { step }) => step.all('all', child, [1, 2, 3]) });
+    const { queue } = await openQueue(kind, { jobs: [parent, child] });
+    const id = await queue.push(parent);
+    await queue.work({ queues: ['default', 'children'], stopWhenEmpty: true });
+    expect(await queue.retry(id)).toBe(1);
+    await queue.work({ queues: ['default'], stopWhenEmpty: true });
+    expect(await queue.find(id)).toMatchObject({
+      state: 'waiting',
+      waitingOn: { kind: 'children', step: 'all', ended: 2, total: 3 },
+    });
+  });
+
   test('retrying a child does not change the path of a parent that has dealt with its failure', async () => {
     const events: string[] = [];
     let isBroken = true;

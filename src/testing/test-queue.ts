@@ -4,7 +4,7 @@ import { selectGroups } from '../config/groups.js';
 import { readSettings } from '../config/settings.js';
 import { Backend } from '../enqueue/backend.js';
 import { JobPusher } from '../enqueue/pusher.js';
-import { Scheduler } from '../features/schedule/scheduler.js';
+import { saveConfigEntry } from '../features/schedule/changes.js';
 import { queueNames } from '../features/steering/listing.js';
 import { parseData } from '../job/data.js';
 import { job as readJob, type Job } from '../job/job.js';
@@ -109,8 +109,8 @@ class StillQueue extends StoreQueue implements TestQueue {
 
   async advance(by: Duration): Promise<void> {
     const span = duration(by, 'advance: the time');
-    // The schedule has to have started before time passes, for the ticks in that time to count.
-    await new Scheduler(this.backend).catchUp();
+    // An entry has to be stored before time passes, for the ticks in that time to count.
+    for (const entry of this.backend.settings.schedule) await saveConfigEntry(this.backend, entry);
     await this.#moveClockTo(this.#clock.time + span);
   }
 

@@ -66,6 +66,18 @@ describe('runFor', () => {
   });
 });
 
+test.each([
+  ['once', 1],
+  ['skip', 0],
+] as const)('two calls of advance are one outage for an entry with missed: %s', async (missed, ran) => {
+  const job = defineJob({ name: 'job', handle() {} });
+  const queue = open({ schedule: [schedule(job, {}, { every: '1h', missed })] });
+  await queue.advance('5h');
+  await queue.advance('90m');
+  expect(queue.pushed(job)).toEqual([]);
+  expect(await queue.drain()).toEqual({ ran });
+});
+
 describe('an assertion that fails in a handler', () => {
   expect.extend({ toBeFine: () => ({ pass: false, message: () => 'not fine' }) });
   const jestLike = () => Object.assign(new Error('expect(received)'), { matcherResult: { pass: false } });

@@ -1,10 +1,9 @@
 import { Journal } from '../features/steps/records.js';
-import { Replay, type StepHost } from '../features/steps/replay.js';
+import { Replay, StepMistake, type StepHost } from '../features/steps/replay.js';
 import { createStep } from '../features/steps/step.js';
 import type { Step } from '../job/context.js';
 import { isSnooze } from '../job/snooze.js';
 import { deferred } from '../support/async.js';
-import { DrayqError } from '../support/errors.js';
 import { nextTurn } from '../support/timers.js';
 
 /** A worker's own steps for a handler that has no queue, so that they refuse what they would in a worker. */
@@ -37,11 +36,13 @@ export class LoneSteps {
       orderedLanes: async () => new Map(),
       readJournal: async () => new Journal(jobName, new Map()),
     };
-    const needsQueue = async (...[name]: unknown[]): Promise<never> => {
-      throw new DrayqError(
-        `runJob: the step ${String(name)} of ${jobName} needs a queue. Push the job to createTestQueue(config), and drain it.`,
-      );
-    };
+    // As a mistake, or a handler that catches a child's failure would take it for one.
+    const needsQueue = (...[name]: unknown[]): Promise<never> =>
+      this.#replay.enter(String(name), 'run', () => {
+        throw new StepMistake(
+          `runJob: the step ${String(name)} of ${jobName} needs a queue. Push the job to createTestQueue(config), and drain it.`,
+        );
+      });
     this.#replay = new Replay(host);
     this.step = {
       ...createStep(host, this.#replay, { queue: 'default', maxDataSize: Infinity, checkSupport() {} }),

@@ -48,6 +48,20 @@ test.each<[string, (context) => unknown]>([
   await expect(runJob(job, {})).rejects.toThrow(found!.error!.message);
 });
 
+test.each(['waitFor', 'call', 'all', 'allSettled'])(
+  'runJob says that step.%s needs a queue, past any catch',
+  async (kind) => {
+    const child = defineJob({ name: 'child', handle() {} });
+    const fallBack = vi.fn();
+    const job = defineJob({
+      name: 'job',
+      handle: (_, { step }) => step[kind]('a', child, []).catch(fallBack),
+    });
+    await expect(runJob(job)).rejects.toThrow('the step a of job needs a queue');
+    expect(fallBack).not.toHaveBeenCalled();
+  },
+);
+
 test('runJob passes through sleeps, nested steps and steps side by side', async () => {
   const job = defineJob({
     name: 'job',

@@ -341,6 +341,8 @@ describe('a schedule that is set at run time', () => {
     await queue.schedules.set('a', schedule(noting().job, {}, { every: '1h' }));
     await queue.runFor('1h');
     expect(await queue.jobs()).toMatchObject([{ queue: 'reports', priority: 3 }]);
+    await queue.schedules.set('b', schedule(noting().job, {}, { every: '1h', queue: 'mail' }));
+    expect(await queue.schedules.list()).toMatchObject([{ queue: 'reports' }, { queue: 'mail' }]);
   });
 
   test.each([

@@ -1,3 +1,4 @@
+import { jobsAtHand } from '../../config/jobs-at-hand.js';
 import { UNREDACTED, type Redactor } from '../../config/redactor.js';
 import type { Settings } from '../../config/settings.js';
 import type { Backend } from '../../enqueue/backend.js';
@@ -65,6 +66,7 @@ export async function describeSchedules(
 ): Promise<ScheduleInfo[]> {
   const store = scheduleStore(backend);
   const ownEntries = new Map(backend.settings.schedule.map((entry) => [rowIdOf(configId(entry)), entry]));
+  const jobs = jobsAtHand(backend.settings);
   const described: ScheduleInfo[] = [];
   for (const some of chunks(rowIds, READ_AT_ONCE)) {
     const { entries, now } = await runPlan(store, readEntries(some));
@@ -75,8 +77,18 @@ export async function describeSchedules(
       const [entry, own] = [entries[index]!, ownEntries.get(rowId)];
       if (!own && (!entry || entry.state.absentSince !== undefined)) continue;
       const definition = entry ? definitionOf(entry.timer) : await define(backend, configId(own!), own!);
+      // A deploy may have given the job another queue since the entry was set.
+      const today = sourceOf(definition.id) === 'set' ? jobs.get(definition.job.name)?.['~spec'] : undefined;
+      const queue = today
+        ? (definition.queue ?? today.queue ?? backend.settings.queue)
+        : definition.job.queue;
       described.push({
-        ...infoOf({ ...definition, job: redact(definition.job) }, entry, parseLastRun(records[index]!), now),
+        ...infoOf(
+          { ...definition, job: { ...redact(definition.job), queue } },
+          entry,
+          parseLastRun(records[index]!),
+          now,
+        ),
         lastOutcome: parseLastEnd(records[some.length + index]!)?.outcome ?? null,
       });
     }

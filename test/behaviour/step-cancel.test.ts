@@ -1,4 +1,4 @@
-import { defineJob } from 'drayq';
+import { defineJob, PermanentError } from 'drayq';
 import { expect, test, vi } from 'vitest';
 import { latch, openQueue } from '../support/queues.ts';
 import { storeKinds } from '../support/stores.ts';
@@ -60,4 +60,30 @@ test.each([
   expect(starts).toBe(1);
   slow.open();
   await expect.poll(() => stateOf(id)).toBe('completed');
+});
+
+test.each(
+  storeKinds.flatMap((kind) => [
+    [kind, 'cancel'],
+    [kind, 'purge'],
+  ]),
+)('on %s, a %s reaches the children that a failed child has left', async (kind, stop) => {
+  const idle = defineJob({ name: 'idle', queue: 'idle' });
+  const broken = defineJob({ name: 'broken', handle: () => Promise.reject(new PermanentError('No.')) });
+  const child = defineJob({
+    name: 'child',
+    handle: (_, { step }) => Promise.all([step.call('idle', idle), step.call('broken', broken)]),
+  });
+  const root = defineJob({
+    name: 'root',
+    handle: (_, { step }) => step.call('child', child).catch(() => step.waitFor('help')),
+  });
+  const { queue, drain } = await openQueue(kind, { jobs: [root, child, broken] });
+  const id = await queue.push(root);
+  await drain();
+  expect(await queue.count({ job: child, state: 'failed' })).toBe(1);
+  expect(await queue.count({ job: idle, state: 'pending' })).toBe(1);
+  await queue[stop](id);
+  expect(await queue.count({ job: idle, state: 'pending' })).toBe(0);
+  expect(await queue.count({ job: child, state: 'failed' })).toBe(1);
 });

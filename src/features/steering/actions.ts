@@ -55,8 +55,13 @@ export function purgeJobs(store: Store, jobs: readonly JobHeader[], isMeant = am
 
     for (const id of parents) inHand.add(id);
     const goesToo: IsMeant = (child) => isStoppedByCancel(child) && !inHand.has(child.id);
-    for await (const children of childrenOf(store, parents))
-      count += await purge(children, goesToo, isCounted);
+    const purgeBelow = async (ids: readonly string[]): Promise<void> => {
+      for await (const children of childrenOf(store, ids)) {
+        count += await purge(children, goesToo, isCounted);
+        await purgeBelow(failedParentsAmong(children));
+      }
+    };
+    await purgeBelow(parents);
     for (const id of parents) inHand.delete(id);
 
     const stored = (await store.read({ headers: parents })).headers.filter((job) => job !== null);
@@ -121,8 +126,14 @@ export async function cancelChildren(
     const cancels = await apply(store, children, among(children), () => ({ type: 'cancelled' }));
     const meant = cancels.filter(({ job }) => isMeant(job));
     count += meant.length + (await finishCancelling(store, children, cancels, isMeant));
+    count += await cancelChildren(store, failedParentsAmong(children), isMeant);
   }
   return count;
+}
+
+/** Their ids. A job that fails leaves the children of its other branches running. */
+function failedParentsAmong(jobs: readonly JobHeader[]): string[] {
+  return jobs.filter((job) => job.state === 'failed' && mayHaveChildren(job)).map(({ id }) => id);
 }
 
 async function signalHandlers(store: Store, cancelled: readonly JobHeader[]): Promise<void> {

@@ -38,6 +38,13 @@ export class StoreFullError extends StoreUnavailableError {
   }
 }
 
+/** The database cannot store a text as it is, so to write the same again is no use. */
+export class UnstorableError extends DrayqError {
+  static {
+    brand(this, 'UnstorableError');
+  }
+}
+
 export function messageOf(error: unknown): string {
   if (error instanceof AggregateError && !error.message) return messageOf(error.errors[0]);
   return error instanceof Error ? error.message : String(error);

@@ -1,4 +1,5 @@
 // What the application or the administrator has set up around drayq's connections.
+import { defineJob, PermanentError } from 'drayq';
 import { mysqlStore } from 'drayq/mysql';
 import { postgresStore } from 'drayq/postgres';
 import mysql from 'mysql2';
@@ -94,6 +95,24 @@ describe.runIf(serverKinds.includes('postgres'))('postgres', () => {
       ]);
     },
   );
+
+  test('in a LATIN1 database, a job ends although its result or error has a character that it lacks', async () => {
+    const [shared, name] = [await freshStore('postgres'), randomName()];
+    await (
+      await connectTo(shared)
+    )(`CREATE DATABASE ${name} ENCODING 'LATIN1' LOCALE 'C' TEMPLATE template0`);
+    const store = postgresStore({ url: changed(shared.store, { pathname: `/${name}` }) });
+    const returns = defineJob({ name: 'returns', handle: () => '5 €' });
+    const throws = defineJob({ name: 'throws', handle: () => Promise.reject(new PermanentError('5 €')) });
+    const parent = defineJob({ name: 'parent', handle: (_, { step }) => step.call('child', returns) });
+    const queue = queueWith({ store, keep: '1h', jobs: [returns, throws, parent] });
+    await queue.backend.store.migrate();
+    const ids = await Promise.all([returns, throws, parent].map((job) => queue.push(job)));
+    await queue.work({ stopWhenEmpty: true });
+    for (const id of ids) await expect(queue.result(id)).rejects.toThrow('Use a UTF8 database.');
+    const states = await Promise.all(ids.map(async (id) => (await queue.find(id))!.state));
+    expect(states).toEqual(['completed', 'failed', 'failed']);
+  });
 
   test.runIf(pgbouncer)(
     "a worker behind PgBouncer in transaction mode does not fill the pooler's log",

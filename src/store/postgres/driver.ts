@@ -13,6 +13,7 @@ const FAILURES: [RegExp, Failure][] = [
   [/^42501$/, 'denied'],
   [/^(42P01|42883|3F000)$/, 'missing'],
   [/^53100$/, 'full'],
+  [/^22P05$/, 'unstorable'],
   // The connection, resources, a shutdown or timeout, a standby, an idle transaction, a lock timeout.
   [/^(08|53|57|58|25006|25P03|55P03)/, 'unavailable'],
 ];

@@ -44,11 +44,17 @@ export function eventForResult(run: Run, result: unknown, runtime: Runtime): Job
     const { text } = toPlainJson(result, runtime.backend.maxDataSize, `${run.job.name}: result`);
     return { type: 'returned', result: text, keep, holdsKeyFor };
   } catch (error) {
-    const badResult = messageOf(error);
-    return run.meta.parent
-      ? eventAfterThrow(run, new PermanentError(badResult), runtime)
-      : { type: 'returned', badResult, keep, holdsKeyFor };
+    return withoutText(run, { type: 'returned', keep, holdsKeyFor }, error, runtime);
   }
+}
+
+/** The event with `why` in place of a result or an error that cannot be stored. */
+export function withoutText(run: Run, event: JobEvent, why: unknown, runtime: Runtime): JobEvent {
+  if (event.type === 'tryFailed') return { ...event, failure: { ...event.failure, error: toJobError(why) } };
+  if (event.type !== 'returned') return event;
+  return run.meta.parent
+    ? eventAfterThrow(run, new PermanentError(messageOf(why)), runtime)
+    : { ...event, result: undefined, badResult: messageOf(why) };
 }
 
 /** A job that somebody has retried is kept for at least a day, so that they can see how it went. */

@@ -1,9 +1,11 @@
 import { moveFor } from '../../lifecycle/machine.js';
 import type { Move } from '../../lifecycle/move.js';
 import { pauseAfterRefusals } from '../../lifecycle/plans.js';
+import { UnstorableError } from '../../support/errors.js';
 import { pauseAfter } from '../../support/repeat.js';
 import { announce } from '../execution/announce.js';
 import { adoptCommittedEnd } from '../execution/complete-within.js';
+import { withoutText } from '../execution/outcome.js';
 import { logFieldsOf, type Run } from '../execution/run.js';
 import type { Runtime } from '../runtime/runtime.js';
 
@@ -80,8 +82,11 @@ export class PendingWrites {
       return this.#pause(run, isInDoubt ? 0 : pauseAfterRefusals(++run.refusals));
     // An outcome has no handler to tell of the error, so it is logged and the move is tried again.
     if (status === 'declined' && !moveWritten) {
-      this.#runtime.outage.report(error);
+      const runtime = this.#runtime;
       move!.status = 'unwritten';
+      runtime.outage.report(error);
+      if (error instanceof UnstorableError)
+        run.move = moveFor(run, withoutText(run, event, error, runtime), runtime.clock);
       return this.#pause(run, pauseAfter(++run.refusals));
     }
     run.refusals = 0;

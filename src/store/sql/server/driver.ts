@@ -20,10 +20,19 @@ export interface ServerConnection {
  * - `login`: it does not accept the user, password or database.
  * - `denied`: the user lacks a privilege.
  * - `missing`: a table or function is not there.
+ * - `unstorable`: the database's encoding lacks a character.
  * - `refused`: any other answer.
  */
 export type Failure =
-  'conflict' | 'unreachable' | 'unavailable' | 'full' | 'login' | 'denied' | 'missing' | 'refused';
+  | 'conflict'
+  | 'unreachable'
+  | 'unavailable'
+  | 'full'
+  | 'login'
+  | 'denied'
+  | 'missing'
+  | 'unstorable'
+  | 'refused';
 
 /** Runs a program of single statements. */
 export type Run = <Result>(program: () => Program<Result>) => Promise<Result>;

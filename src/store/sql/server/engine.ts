@@ -1,4 +1,10 @@
-import { DrayqError, messageOf, StoreFullError, StoreUnavailableError } from '../../../support/errors.js';
+import {
+  DrayqError,
+  messageOf,
+  StoreFullError,
+  StoreUnavailableError,
+  UnstorableError,
+} from '../../../support/errors.js';
 import { sleep } from '../../../support/timers.js';
 import type { Watcher } from '../../watcher.js';
 import type { Dialect } from '../dialect.js';
@@ -204,6 +210,10 @@ export class ServerEngine implements Engine {
       case 'login':
         return new DrayqError(
           `Cannot log in to ${this.#description}: ${message}. Check the user, password and database.`,
+        );
+      case 'unstorable':
+        return new UnstorableError(
+          `${this.#description} cannot store a text: ${message}. Use a UTF8 database.`,
         );
       case 'refused':
         return new DrayqError(`${this.#description} refused a statement: ${message}.`);

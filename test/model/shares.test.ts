@@ -202,3 +202,38 @@ test('the jobs of a tenant go on at a shared limit when a debounced push replace
   await simulation.runFor(10_000);
   expect(starts).toHaveLength(8);
 });
+
+describe.each([
+  ['a rate limit that opens for one job', { rateLimit: { name: 'api', max: 1, per: '100ms' } }],
+  ['a rate limit that opens for many', { rateLimit: { name: 'api', max: 10, per: '1s' } }],
+  ['a concurrency limit', { concurrency: { name: 'api', max: 2 } }],
+])('at %s', (_, limit) => {
+  test.each([
+    { weights: [0.25, 0.5, 1, 1, 2, 0.25, 0.5], kinds: 1, workers: 3, others: 1000 },
+    { weights: [0.3, 0.3, 0.3, 0.3], kinds: 1, workers: 1, others: 1000 },
+    { weights: [1, 1, 1, 1, 1, 1, 1, 1], kinds: 2, workers: 1, others: 0 },
+  ])('light keys, and keys with two kinds of job, get their shares: %o', async (given) => {
+    const { weights, kinds, workers, others } = given;
+    seedWithoutAudit(1);
+    const { simulation, starts, define, push, work } = scene(Number(workers > 1));
+    const withRoom = { rateLimit: { max: 1000, per: '1s' }, concurrency: { max: 50 } };
+    const jobs = [
+      define('first', { fair, ...limit }, 50),
+      define('second', { fair, ...withRoom, ...limit }, 50),
+      define('other', limit, 50),
+    ];
+    const total = weights.reduce((sum, weight) => sum + weight);
+    const due = weights.map((weight) => (320 * weight) / total);
+    for (const [tenant, weight] of weights.entries())
+      for (const job of jobs.slice(0, tenant % 3 ? kinds : 1))
+        await push(job, many(Math.ceil(2 * due[tenant]), { tenant, weight }));
+    await push(jobs[2], many(others));
+    for (let n = 0; n < workers; n++) await work(jobs, { concurrency: workers > 1 ? 2 : 10 });
+    const tenants = () => starts.flatMap((start) => start.tenant ?? []).slice(20, 340);
+    await simulation.runFor(200_000, () => tenants().length === 320);
+    for (const [tenant, expected] of due.entries()) {
+      const got = tenants().filter((each) => each === tenant).length;
+      expect(Math.abs(got - expected), `tenant ${tenant}`).toBeLessThanOrEqual(1 + expected / 10);
+    }
+  });
+});

@@ -216,8 +216,10 @@ export class Admission {
     // Only its own workers shut a rate limit for a job in view, since its queue may be paused or have none.
     const isForOthers = isRate(refusal.rule) && !this.#terms.queues.includes(job.queue);
     if (job.state === 'limited' && (isForOthers || (refusal.isReserved && !request.hasSlot)))
-      this.#leaveInView(request, []);
-    else this.#awaitRoom(request, refusal, this.#nextTurn(request.candidate));
+      return this.#leaveInView(request, []);
+    // While their limit is shut, light keys earn nothing by being read.
+    const turn = this.#nextTurn(request.candidate, { ...this.#reached, isAtEnd: false });
+    this.#awaitRoom(request, refusal, turn);
   }
 
   #awaitRoom(
@@ -300,10 +302,9 @@ export class Admission {
   }
 
   /** The job that is left first in a fair lane or family is given the key's next turn, unless it stands there already. */
-  #nextTurn({ first, turns, index, family }: Candidate): Placement | undefined {
+  #nextTurn({ first, turns, index, family }: Candidate, reached = this.#reached): Placement | undefined {
     // An ordered lane may also have jobs that take no turns.
-    const turn =
-      family?.lead(first, this.#reached) ?? (first.fair && turns?.turnFor(first, index, this.#reached));
+    const turn = family?.lead(first, reached) ?? (first.fair && turns?.turnFor(first, index, reached));
     const given = turnOf(first.job, first);
     if (!turn || (turn.at === first.job.dueAt && (given ? given.credit === turn.credit : index === 0)))
       return undefined;

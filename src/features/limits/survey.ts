@@ -11,6 +11,7 @@ import { isRate, type Usage } from './usage.js';
 import {
   familyLine,
   formerFamilyLines,
+  isInLine,
   isInOldLane,
   leadsLane,
   linesOf,
@@ -22,6 +23,7 @@ import {
 
 /** A lane of batches is read for no more than about this many jobs in one round, unless one batch is larger. */
 const MOST_BATCHED = 2000;
+const LONGEST_LINE = 2000;
 
 type List = 'lane' | 'line';
 
@@ -113,9 +115,30 @@ export class Survey {
     );
     let seen = yield* this.#readLanes(known, freed);
     yield* this.#readPermits(seen, this.#freePermits());
+    yield* this.#readPastLightKeys();
     while ((known = this.#needingLanes()).length > 0) {
       seen = yield* this.#readLanes(known, []);
       yield* this.#readPermits(seen, new Set());
+    }
+  }
+
+  /** A light key sits out some of its turns. Where a limit has room, the keys behind it in the line must come first. */
+  *#readPastLightKeys(): Plan<void> {
+    const { queues, slots } = this.#scope;
+    for (const [name, { waiters }] of slots > 0 ? this.lines : []) {
+      const light = waiters.find((waiter) => lacksCredit(waiter) && queues.includes(waiter.job.queue));
+      const rule = light?.rules.find((each) => isInLine(light, each));
+      if (!rule || this.usage.of(rule).opening(rule, 0, this.now) > this.now) continue;
+      const isShort = (read: Listed): boolean =>
+        read.goesOn && read.waiters.filter((waiter) => !lacksCredit(waiter)).length < waiters.length;
+      for (
+        let limit = 4 * waiters.length;
+        isShort(this.lines.get(name)!) && limit <= LONGEST_LINE;
+        limit *= 4
+      ) {
+        const lines = [{ name, limit }];
+        this.#list(this.lines, lines, (yield { lines }).lines);
+      }
     }
   }
 

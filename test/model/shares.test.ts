@@ -72,6 +72,22 @@ describe.each([
       expectAbout(await share(stage, job, backlog('big', users), backlog('small', 2)), 0.5);
     });
 
+    test('a tenant has one share although it has two kinds of job', async () => {
+      seedWithoutAudit(1);
+      const stage = scene(Number(workers > 1));
+      const [[option, given]] = Object.entries(limit);
+      const named = { [option]: { ...[given].flat()[0], name: 'region' } };
+      const withRoom = { rateLimit: { max: 1000, per: '1s' }, concurrency: { max: 50 } };
+      const jobs = [named, { ...withRoom, ...named }].map((limits, n) =>
+        stage.define(`job${n}`, { fair, ...limits }, 100),
+      );
+      for (let n = 0; n < workers; n++) await stage.work(jobs, { concurrency: workers > 1 ? 8 : 100 });
+      for (const job of jobs) await stage.push(job, backlog('big', 1));
+      await stage.push(jobs[0], backlog('small', 1));
+      await stage.simulation.runFor(2000);
+      expectAbout(await shareOfSmall(stage), 0.5);
+    });
+
     test('a tenant has one share although it has 50 batch keys', async () => {
       const stage = scene(Number(workers > 1));
       const job = defineJob({

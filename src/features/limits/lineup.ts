@@ -6,7 +6,7 @@ import { groupBy } from '../../support/collections.js';
 import { alone, pack, type Group } from './batches.js';
 import { Family } from './family.js';
 import type { Listed, Survey } from './survey.js';
-import { takerOf, type LaneTurns, type Lead } from './turns.js';
+import { shareOf, takerOf, type LaneTurns, type Lead } from './turns.js';
 import { familyLine, hasSinglePermit, timeOf, type Waiter } from './waiter.js';
 
 export interface Candidate extends Group {
@@ -52,7 +52,7 @@ export class Lineup {
   needsLongerFront = false;
   readonly #survey: Survey;
   readonly #terms: LineupTerms;
-  /** By fair key, a job of each of its lanes or families. */
+  /** By `shareOf`, a job of each lane or family. */
   readonly #lanesOfKey: Map<string, Waiter[]>;
   /** The candidates of each lane that is in a family. */
   readonly #familyLanes: Candidate[][] = [];
@@ -63,9 +63,8 @@ export class Lineup {
     const byLane = groupBy(this.#staying([...survey.waiters.values()]), ({ lane }) => lane);
     const takers = new Map<string, Waiter>();
     for (const [first] of byLane.values())
-      if (first!.fair && !branchOf(first!) && !survey.usage.turns.followAside.has(first!))
-        takers.set(takerOf(first!), first!);
-    this.#lanesOfKey = groupBy(takers.values(), ({ fair }) => fair!.key);
+      if (first!.fair && !survey.usage.turns.followAside.has(first!)) takers.set(takerOf(first!), first!);
+    this.#lanesOfKey = groupBy(takers.values(), shareOf);
     for (const waiters of byLane.values()) waiters.sort(byPlace);
     for (const [name, waiters] of byLane) this.#addLane(waiters, survey.lanes.get(name));
     for (const [line, lanes] of groupBy(this.#familyLanes, ([head]) => familyLine(head!.first)!))
@@ -192,7 +191,7 @@ export class Lineup {
   }
 
   #turnsOf(holder: Waiter, lead?: Lead): LaneTurns {
-    const siblings = (!branchOf(holder) && this.#lanesOfKey.get(holder.fair!.key)) || [holder];
+    const siblings = this.#lanesOfKey.get(shareOf(holder)) ?? [holder];
     return this.#survey.usage.turns.of(holder, siblings, this.#survey.now, lead);
   }
 

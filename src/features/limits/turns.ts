@@ -43,6 +43,11 @@ export function takerOf({ family, lane }: Waiter): string {
   return family ?? lane;
 }
 
+/** Names what splits one weight: the lanes and families of a key, or its branches at one limit. */
+export function shareOf({ fair }: Waiter): string {
+  return fair!.key + (branchOf({ fair }) ?? '');
+}
+
 /** Its key has yet to earn a whole start. */
 export function lacksCredit(waiter: Waiter): boolean {
   return (turnOf(waiter.job, waiter)?.credit ?? 1) < 1 - ROUNDING;
@@ -58,7 +63,7 @@ export class Turns {
   readonly #stored = new Map<string, string | null>();
   /** By the record of a queue and priority, the last place that has been given out. */
   readonly #backs = new Map<string, number>();
-  /** By key, the places of its lanes. */
+  /** By `shareOf`, the places of its lanes. */
   readonly #lanes = new Map<string, Map<string, number>>();
   /** By the line of a family. */
   readonly #leads = new Map<string, Lead>();
@@ -77,7 +82,7 @@ export class Turns {
     for (const waiter of waiters) {
       const { job, fair } = waiter;
       if (!fair) continue;
-      if (this.#sharesKey(waiter)) keys.add(fair.key);
+      if (this.#sharesKey(waiter)) keys.add(shareOf(waiter));
       const line = familyLine(waiter);
       if (line) keys.add(line);
       if (branchOf(waiter)) keys.add(backKey(job, branchOf(waiter)));
@@ -131,7 +136,7 @@ export class Turns {
         if (cycle > 1)
           for (const each of [key, queueKey])
             this.#backs.set(each, Math.max(place, this.#backs.get(each) ?? place));
-        const lanes = !branch && this.#lanes.get(fair!.key);
+        const lanes = this.#lanes.get(shareOf(holder));
         if (lanes && lanes.size < MOST_SHARES && !this.followAside.has(waiter))
           lanes.set(takerOf(holder), place);
         const earned = (cycle - first) * weight;
@@ -164,15 +169,14 @@ export class Turns {
     return Number(this.#stored.get(key) ?? -Infinity);
   }
 
-  /** A split lane shares its key with the family of the jobs that have stepped aside. A branch's starts come from there. */
+  /** A split lane shares its key with the family of the jobs that have stepped aside. */
   #sharesKey({ rules, isBatched, fair }: Waiter): boolean {
-    if (branchOf({ fair })) return false;
-    return this.#sharesKeys || (!isBatched && rules.some(({ isNarrow }) => isNarrow));
+    return this.#sharesKeys || (!isBatched && !branchOf({ fair }) && rules.some(({ isNarrow }) => isNarrow));
   }
 
   /** How many more lanes the key has. */
   #unreadLanes(holder: Waiter, at: number, siblings: readonly Waiter[]): number {
-    const { key } = holder.fair!;
+    const key = shareOf(holder);
     const lanes =
       this.#lanes.get(key) ?? new Map(JSON.parse(this.#stored.get(key) ?? '[]') as [string, number][]);
     this.#lanes.set(key, lanes);

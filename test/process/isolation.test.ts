@@ -1,6 +1,6 @@
 import { defineJob, unchecked } from 'drayq';
 import { describe, expect, test } from 'vitest';
-import { isAlive, openApp } from '../support/processes.ts';
+import { openApp } from '../support/processes.ts';
 import { sharedStoreKinds, type StoreKind } from '../support/stores.ts';
 
 /** Four jobs that have lost two workers. The first is at fault, and has begun its last try. */
@@ -55,11 +55,19 @@ test('a suspect that has snoozed does not cost a new process each time it resume
   const app = await openApp('sqlite', { concurrency: 10 });
   const id = await app.push('polling');
   await app.work();
-  const alone = await app.sees('start', id, 2);
-  await expect.poll(() => isAlive(alone.pid)).toBe(false);
-  const { pid } = await app.sees('start', await app.push('held'));
-  const starts = app.ledger('start', id).length;
-  expect(await app.sees('start', id, starts + 3)).toMatchObject({ pid, attempt: 2 });
+  const { pid } = await app.sees('start', id, 4);
+  expect(await app.sees('start', id, 6)).toMatchObject({ pid, attempt: 2 });
+});
+
+test('a new worker takes over after each crash, however many suspects of earlier ones still run', async () => {
+  const app = await openApp('sqlite', { concurrency: 10, tries: 2 });
+  await app.work();
+  for (let crashes = 0; crashes < 4; crashes++) {
+    const id = await app.push('held');
+    process.kill((await app.sees('start', id)).pid, 'SIGKILL');
+    const alone = await app.sees('start', id, 2);
+    expect((await app.sees('end', await app.push('quick'))).pid).not.toBe(alone.pid);
+  }
 });
 
 test('the many suspects of a batch do not cost a new process for every few', async () => {

@@ -10,6 +10,7 @@ import { CrashHandler } from '../../worker/crash.js';
 import { finishProcess } from '../../worker/finish-process.js';
 import type { TryWatcher } from '../../worker/execution/attempt.js';
 import { BatchRun } from '../../worker/execution/batch-run.js';
+import { isSuspect } from '../../worker/loop/isolation.js';
 import type { Worker } from '../../worker/loop/worker.js';
 import { endProgramsWithProcess } from '../../worker/programs.js';
 import type { Runtime } from '../../worker/runtime/runtime.js';
@@ -20,6 +21,8 @@ import { stopSignals } from '../signals.js';
 import { reportImports } from './report-imports.js';
 import { SharedStatus } from './shared-status.js';
 import type { StartedBatch, WatchdogSettings } from './watchdog.js';
+
+const HAS_SUSPECTS = 'it runs the jobs of a crashed worker one at a time';
 
 /** The life of a worker process: load, work, and stop when the parent says so or is gone. */
 export function serveParent(): void {
@@ -95,14 +98,13 @@ function startWorkers(runtime: Runtime, id: string, group: Group, watchdog: Thre
   let hasHadSuspects = false;
   const shouldRetire = (worker: Worker): boolean => {
     if (worker.isStopping) return false;
-    // It does not retire yet. A batch can leave thousands of suspects, and each successor would do the same at once.
-    if (!hasHadSuspects && worker.slots.isolation.isOn) {
+    const why = whyRetire(worker);
+    if (why) send({ type: 'retiring', why });
+    else if (!hasHadSuspects && worker.slots.isolation.isOn) {
       hasHadSuspects = true;
-      send({ type: 'unhealthy', why: 'it runs the jobs of a crashed worker one at a time' });
+      send({ type: 'unhealthy', why: HAS_SUSPECTS });
     }
-    if (!isTooLarge(worker)) return false;
-    send({ type: 'retiring', why: 'it uses more than maxMemory' });
-    return true;
+    return why !== undefined;
   };
   return new WorkerSet(runtime, [group], {
     id,
@@ -112,9 +114,14 @@ function startWorkers(runtime: Runtime, id: string, group: Group, watchdog: Thre
   });
 }
 
-function isTooLarge({ slots, group: { maxMemory } }: Worker): boolean {
+function whyRetire({ slots, group: { maxMemory } }: Worker): string | undefined {
+  // A batch can leave thousands of suspects. Each successor would retire at once, so the pool has to pace those.
+  if (slots.isolation.isOn && slots.running.some((run) => isSuspect(run) && !run.route?.spec.batch))
+    return HAS_SUSPECTS;
   // Not before its first job, or a limit below what the code needs to load would replace workers for ever.
-  return !!maxMemory && slots.ran > 0 && process.memoryUsage.rss() > maxMemory;
+  if (maxMemory && slots.ran > 0 && process.memoryUsage.rss() > maxMemory)
+    return 'it uses more than maxMemory';
+  return undefined;
 }
 
 function watchTries({ concurrency, retryAfter, grace, maxBlocked }: Group, watchdog: Thread): TryWatcher {

@@ -4,7 +4,7 @@ import { messageOf } from '../support/errors.js';
 import { neverThrowing, type Logger } from '../support/logger.js';
 import type { WorkerProcess } from './worker-process.js';
 
-/** A worker that has lived this long was not part of a crash loop. */
+/** A worker that has lived this long, or has completed a job, was not part of a crash loop. */
 const SETTLED_AFTER = 10_000;
 const FREE_DEATHS = 3;
 const LONGEST_PAUSE = 30_000;
@@ -105,7 +105,8 @@ export class Pool {
       this.#outgoing.delete(worker);
       this.#retiring.delete(worker);
       if (!this.#members.delete(worker)) return;
-      this.#earlyDeaths = performance.now() - bornAt < SETTLED_AFTER ? this.#earlyDeaths + 1 : 0;
+      const isSettled = worker.hasCompletedJob || performance.now() - bornAt >= SETTLED_AFTER;
+      this.#earlyDeaths = isSettled ? 0 : this.#earlyDeaths + 1;
       // Even the first waits a moment: on Ctrl+C a worker can end before the parent has heard.
       const pause = Math.min(
         50 * 2 ** Math.max(0, this.#earlyDeaths / this.#wanted - FREE_DEATHS),

@@ -20,6 +20,8 @@ export type ToParent =
   /** Files of the application that it has loaded, if it was asked for them. */
   | { type: 'imported'; paths: string[] }
   | { type: 'failed'; message: string }
+  /** It has completed its first job. */
+  | { type: 'completed' }
   /** It is exiting on an uncaught error. */
   | { type: 'crashed'; message: string }
   /** It has aborted its jobs and is exiting, perhaps without having been told to stop. */

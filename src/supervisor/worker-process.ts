@@ -59,6 +59,7 @@ export class WorkerProcess {
   /** Resolves with the reason when it should be replaced, although it can work on meanwhile. */
   readonly unhealthy: Promise<string>;
   group: Group | undefined;
+  hasCompletedJob = false;
   readonly #shared: SharedContext;
   readonly #child: ChildProcess;
   #whyLost: ((id: string) => Failure) | undefined;
@@ -132,6 +133,7 @@ export class WorkerProcess {
             'worker-died',
             `The worker ended on an uncaught error while it ran the job: ${message.message}`,
           );
+      else if (message.type === 'completed') this.hasCompletedJob = true;
       else if (message.type === 'interrupted') this.#isPastGrace = true;
       else if (message.type === 'imported') shared.sources?.add(message.paths);
       else if (message.type === 'retiring') retiring.resolve(message.why);

@@ -3,6 +3,13 @@ import { describe, expect, test } from 'vitest';
 import { openApp } from '../support/processes.ts';
 import { onAllAtOnce, sharedStoreKinds } from '../support/stores.ts';
 
+test('the pause before a new worker does not grow while workers complete jobs between their deaths', async () => {
+  const app = await openApp('sqlite', { tries: 1 });
+  for (let crashes = 0; crashes < 14; crashes++) for (const name of ['quick', 'poison']) await app.push(name);
+  await app.work();
+  await expect.poll(() => app.ledger('start').length, { timeout: 45_000 }).toBe(28);
+});
+
 describe.each(sharedStoreKinds)('crashes on %s', (kind) => {
   test('a killed worker is replaced, and its job runs again long before its lease ends, with its slot', async () => {
     const app = await openApp(kind);

@@ -132,6 +132,7 @@ function watchTries({ concurrency, retryAfter, grace, maxBlocked }: Group, watch
   const settings: WatchdogSettings = { memory: status.memory, capacity, interval, grace, maxBlocked };
   watchdog.postMessage(settings);
   setInterval(() => status.beat(), interval).unref();
+  let hasCompleted = false;
   return {
     started(run) {
       const { timeout } = run.route!.policy;
@@ -141,5 +142,9 @@ function watchTries({ concurrency, retryAfter, grace, maxBlocked }: Group, watch
     },
     timesOutIn: (run, delay) => status.setDeadline(run.watchdogEntry, delay),
     ended: (run) => status.remove(run.watchdogEntry),
+    completed() {
+      if (!hasCompleted) send({ type: 'completed' });
+      hasCompleted = true;
+    },
   };
 }

@@ -17,6 +17,8 @@ export interface TryWatcher {
   started(run: Run): void;
   timesOutIn(run: Run, delay: number): void;
   ended(run: Run): void;
+  /** A try has completed its job, which shows the parent that the worker is of use. */
+  completed(): void;
 }
 
 export interface AttemptHost extends TryHost {

@@ -189,6 +189,7 @@ export class Slots implements AttemptHost {
     run.endedAt = this.#clock.end();
     tallyOf(run.job, run.route, runtime).run.note(Math.max(0, run.endedAt - run.startedAt!));
     const event = hasThrown ? eventAfterThrow(run, value, runtime) : eventAfterReturn(run, value, runtime);
+    if (event.type === 'returned') this.watcher?.completed();
     this.#finish(run, event);
     return event.type === 'tryFailed' ? event.failure.error : undefined;
   }

@@ -35,7 +35,7 @@ export interface HistoryMeta {
   readonly revivedAt?: number | undefined;
   /** Its last try ended with its process. The next worker to take it applies the retry rules. */
   readonly lostTry?: Failure | undefined;
-  /** Its worker holds it until it can run alone, and has not started it. */
+  /** Its worker holds it until it can run alone, or for the permits of its batch, and has not started it. */
   readonly isSetAside?: true | undefined;
   /** Since when each worker that took it has been unable to read it. */
   readonly unreadableSince?: number | undefined;

@@ -65,7 +65,7 @@ export interface EventDetails {
   handlerEnded: object;
 
   // When it was taken and cannot start.
-  /** It waits in its worker to run alone, or that wait is over. A crash meanwhile costs it no try. */
+  /** It waits in its worker to run alone or for its batch to end, or that wait is over. A crash meanwhile costs it no try. */
   setAside: { isWaiting: boolean };
   /**
    * It goes back without using a try, to its place or until that time. `limits` replace those that it was pushed

@@ -376,13 +376,18 @@ function dueIn(delay: number, clock: Clock, exactly: number | null = null): Patc
 function afterTry({ job, meta }: Subject, set: Patch, steps = meta.steps && {}): Transition {
   const firstDueAt = meta.history?.firstDueAt ?? (set.dueAt === undefined ? undefined : job.dueAt);
   const unique = meta.unique && { ...meta.unique, hasStarted: true as const };
-  const history = { firstDueAt, lostTry: undefined, unreadableSince: undefined };
+  const history = { firstDueAt, lostTry: undefined, unreadableSince: undefined, isSetAside: undefined };
   return { set: { ...set, expiresAt: null, meta: withHistory({ ...meta, unique, steps }, history) } };
 }
 
 /** What all ends have in common. A debounced job keeps a loose hold on its key: losing it shows that newer data has come. */
 function ended(meta: JobMeta): Patch {
-  const history = { firstStart: undefined, lostTry: undefined, unreadableSince: undefined };
+  const history = {
+    firstStart: undefined,
+    lostTry: undefined,
+    unreadableSince: undefined,
+    isSetAside: undefined,
+  };
   const key: Patch = meta.unique?.kind === 'debounce' ? { keyHold: 'loose' } : { key: null };
   return {
     ...key,

@@ -2,6 +2,7 @@ import { defineJob, PermanentError, unchecked } from 'drayq';
 import { createTestQueue, runBatch, runJob } from 'drayq/testing';
 import { describe, expect, test } from 'vitest';
 import { z } from 'zod';
+import { mortalWorker } from '../support/mortal-worker.ts';
 import { aborted, latch, openQueue, range } from '../support/queues.ts';
 import { storeKinds } from '../support/stores.ts';
 
@@ -189,6 +190,38 @@ describe.each(storeKinds)('batches on %s', (kind) => {
     work(1);
     await expect.poll(() => calls).toEqual([[1, 2]]);
     await expect.poll(() => queue.find(first)).toMatchObject({ attempts: 0 });
+  });
+
+  test('an expired first job that holds the permits of its batch does not run after a crash', async () => {
+    const limit = { concurrency: { max: 1 } };
+    const [dying, next] = [recorded(limit, () => latch().opened), recorded(limit)];
+    const { queue, store, address, drain } = await openQueue(kind, { jobs: [next.job] });
+    const past = Date.now() - 60_000;
+    const first = await queue.later(new Date(past), recorded({ ...limit, expires: '1s' }).job, 0);
+    for (const n of [1, 2]) await queue.later(new Date(past + n), next.job, n);
+    // Or the sweep could find it before a take does.
+    const read = store.read.bind(store);
+    store.read = (what) => read({ ...what, expired: undefined });
+    const worker = mortalWorker(store, { prefix: address.prefix, jobs: [dying.job] });
+    await expect.poll(() => dying.calls).toEqual([[1, 2]]);
+    await worker.kill();
+    await drain();
+    expect(next.calls.flat()).toEqual([1, 2]);
+    expect(await queue.find(first)).toMatchObject({ reason: 'expired', attempts: 0 });
+  });
+
+  test('an unreadable first job that holds the permits of its batch loses no try in a crash', async () => {
+    const limit = { concurrency: { max: 1 } };
+    const dying = recorded({ ...limit, data: z.number().positive() }, () => latch().opened);
+    const next = recorded({ ...limit, keep: '1h' });
+    const { queue, store, address, work } = await openQueue(kind, { jobs: [next.job] });
+    const [first] = await queue.pushMany(next.job, range(3));
+    const worker = mortalWorker(store, { prefix: address.prefix, jobs: [dying.job] });
+    await expect.poll(() => dying.calls).toEqual([[1, 2]]);
+    await worker.kill();
+    work();
+    await expect.poll(async () => (await queue.find(first))!.state).toBe('completed');
+    expect(await queue.find(first)).toMatchObject({ attempts: 1, errors: [] });
   });
 
   test('costs add up, and a batch is cut where they pass the limit', async () => {

@@ -6,6 +6,7 @@ import { moveFor } from '../../lifecycle/machine.js';
 import { andThen, isPromise, mapInOrder, type MaybePromise } from '../../support/async.js';
 import { attempt, type AttemptHost, type TryWatcher } from '../execution/attempt.js';
 import { BatchRun } from '../execution/batch-run.js';
+import { writeWhileRunning } from '../execution/handler-writes.js';
 import { eventAfterReturn, eventAfterThrow, GIVEN_BACK, INTERRUPTED } from '../execution/outcome.js';
 import { tallyOf } from '../execution/routes.js';
 import { aboutJob, type Run } from '../execution/run.js';
@@ -149,24 +150,35 @@ export class Slots implements AttemptHost {
     this.#running.add(first);
     return andThen(
       mapInOrder(runs, (run) => this.#check(run, now)),
-      (obstacles) => {
-        this.#running.delete(first);
-        const members = first.abortedBy
-          ? []
-          : runs.filter((run, index) => !obstacles[index] && !run.abortedBy);
-        const batch = members.length > 0 ? new BatchRun(members) : undefined;
-        const starting = new Set(members);
-        for (const [index, run] of runs.entries()) {
-          const finish = (): void => this.#finish(run, obstacles[index] ?? GIVEN_BACK);
-          if (starting.has(run)) this.#noteStart(run);
-          else if (batch && run === first && run.route!.spec.concurrency) batch.onEnded = finish;
-          else finish();
-        }
-        if (!batch) return;
-        batch.startedAt = members[0]!.startedAt;
-        this.#running.add(batch);
-        this.#attempt(batch);
-      },
+      (obstacles) => andThen(this.#setAsideIfHeld(first, obstacles), () => this.#startBatch(runs, obstacles)),
+    );
+  }
+
+  #startBatch(runs: readonly Run[], obstacles: (JobEvent | undefined)[]): void {
+    const first = runs[0]!;
+    this.#running.delete(first);
+    const members = first.abortedBy ? [] : runs.filter((run, index) => !obstacles[index] && !run.abortedBy);
+    const batch = members.length > 0 ? new BatchRun(members) : undefined;
+    const starting = new Set(members);
+    for (const [index, run] of runs.entries()) {
+      const finish = (): void => this.#finish(run, obstacles[index] ?? GIVEN_BACK);
+      if (starting.has(run)) this.#noteStart(run);
+      else if (batch && run === first && run.route!.spec.concurrency) batch.onEnded = finish;
+      else finish();
+    }
+    if (!batch) return;
+    batch.startedAt = members[0]!.startedAt;
+    this.#running.add(batch);
+    this.#attempt(batch);
+  }
+
+  /** The store has to know that a job is only held for the permits, or a crash would count as its start. */
+  #setAsideIfHeld(first: Run, [own, ...others]: (JobEvent | undefined)[]): MaybePromise<void> {
+    if (!own || !first.route?.spec.concurrency || !others.includes(undefined)) return;
+    // Giving it back would then also undo the take that was abandoned.
+    if (first.job.abandoned && own.type === 'givenBack') return;
+    return writeWhileRunning(first, this, () => ({ type: 'setAside', isWaiting: true })).catch(
+      this.runtime.outage.report,
     );
   }
 

@@ -5,8 +5,12 @@ import { decodeUtf8, notUtf8 } from '../support/utf8.js';
 
 type Lookup = (name: string) => string | undefined;
 
-/** `\$`, `$$`, `$NAME`, and `${NAME}` with an optional operator and a word that may hold another `${…}`. */
-const REFERENCE = /\\\$|\$\$+|\$([a-z_]\w*)|\$\{([a-z_]\w*)(?:(:?)([-+?])((?:[^{}]|\{[^{}]*\})*))?\}/gi;
+/**
+ * `\$`, `$$`, `$NAME`, and `${NAME}` with an optional operator and a word that may hold another `${…}`.
+ * Not `$_`, which a password may have and every shell sets.
+ */
+const REFERENCE =
+  /\\\$|\$\$+|\$(?!_\b)([a-z_]\w*)|\$\{([a-z_]\w*)(?:(:?)([-+?])((?:[^{}]|\{[^{}]*\})*))?\}/gi;
 
 export function envFilesIn(folders: Iterable<string>): string[] {
   return [...folders].flatMap((folder) => [join(folder, '.env.local'), join(folder, '.env')]);

@@ -12,22 +12,23 @@ test('references are expanded, and a lone $ stays', async () => {
   const cases = [
     ['postgres://${DB_USER}@${OUTER}/app', 'postgres://ada@outside/app'],
     ['"$DB_USER:${LATER}"', 'ada:ada-later'],
+    ["'$DB_USER#1'", 'ada#1'],
+    ['pa#comment', 'pa'],
     ['a${UNSET}b', 'ab'],
     ['${UNSET:-${DB_USER}}/${EMPTY:-x}/${EMPTY-x}/${UNSET-x}', 'ada/x//x'],
     ['${DB_USER:+set}${EMPTY:+set}', 'set'],
     ['${DB_USER:?needed}', 'ada'],
     ['${WITH_DOLLAR}', '$DB_USER'],
     ['\\${DB_USER} \\$DB_USER', '${DB_USER} $DB_USER'],
-    ...['pa$word', 'pa$$DB_USER', 'end$', '$2b$10$abc', '$(echo hi)', '${', '$toString'].map((text) => [
-      text,
-      text,
-    ]),
+    ...['pa$word', 'pa$$DB_USER', 'pa$_!', 'end$', '$2b$10$abc', '$(echo hi)', '${', '$toString'].map(
+      (text) => [text, text],
+    ),
   ];
   const lines = cases.map(([written], index) => `CASE_${index}=${written}`);
   const rest = ['LATER=${DB_USER}-later', 'SELF=${SELF:-own}', 'PING=a${PONG}', 'PONG=b${PING}'];
   const seen = await environment(
     { '.env': ['DB_USER=ada', 'EMPTY=', ...lines, ...rest].join('\n') },
-    { OUTER: 'outside', WITH_DOLLAR: '$DB_USER' },
+    { OUTER: 'outside', WITH_DOLLAR: '$DB_USER', _: '/usr/bin/node' },
   );
   expect(cases.map(([written], index) => [written, seen[`CASE_${index}`]])).toEqual(cases);
   expect(seen).toMatchObject({ SELF: 'own', PING: 'ab' });

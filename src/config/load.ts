@@ -68,5 +68,8 @@ async function importConfig(path: string): Promise<{ default?: unknown }> {
     // React's marker throws unless a framework resolves it, and a worker is a server.
     virtualModules: { 'server-only': {} },
   });
-  return jiti.import(path);
+  const loaded = Object(await jiti.import(path)) as { default?: unknown; __esModule?: boolean };
+  // Unlike Node, jiti gives what a CommonJS file has put in `module.exports` as it is.
+  const isCommonJs = !loaded.__esModule && Object.keys(loaded).length > 0;
+  return isCommonJs ? { default: loaded } : loaded;
 }

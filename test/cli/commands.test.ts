@@ -191,6 +191,8 @@ describe('bad input gets one message with the fix', () => {
   test.each<[string[], Record<string, string | Buffer>, RegExp, object?]>([
     [['work'], {}, /no drayq.config.ts.*drayq init/],
     [['work'], config('export const config = {};'), /no default export/],
+    [['work'], { 'drayq.config.ts': 'export const config = {};' }, /no default export/],
+    [['work'], { 'drayq.config.ts': 'const config = {};' }, /no default export/],
     [['work'], { 'drayq.config.ts': 'export default {' }, /drayq.config.ts did not load/],
     [
       ['work'],
@@ -257,3 +259,13 @@ test('push and schedule run say when another job has the key', async () => {
   expect(delayed).toEqual({ id, isDuplicate: true });
   expect(await drayq(folder, ['schedule', 'run', entry.id])).toMatchObject({ code: 0, stdout: notice });
 });
+
+test.each(['export =', 'module.exports =', 'export default'])(
+  'a .cts config can end in %s',
+  async (exporting) => {
+    const config = `const queue: string = 'mail'; ${exporting} { store: 'memory:', queue, jobs: [job] };`;
+    const job = "const job = require('drayq').defineJob({ name: 'send', handle() {} });";
+    const ended = await drayq(project({ 'drayq.config.cts': `${job}\n${config}` }), ['check']);
+    expect(ended).toMatchObject({ code: 0, stdout: expect.stringContaining('mail') });
+  },
+);

@@ -1,4 +1,4 @@
-import { statSync } from 'node:fs';
+import { readFileSync, statSync } from 'node:fs';
 import { dirname, isAbsolute, join, resolve } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { DrayqError } from '../support/errors.js';
@@ -45,7 +45,8 @@ export async function loadProject(configPath: string): Promise<Project> {
   });
   // A compiled CommonJS config has its default export one level down.
   const config = (exported as { default?: unknown } | undefined)?.default ?? exported;
-  if (config === undefined) {
+  // A CommonJS file that exports nothing gives an empty object, which would choose the default store.
+  if (config === undefined || !readFileSync(configPath, 'utf8').includes('export')) {
     throw new DrayqError(
       `${configPath} has no default export. End it with: export default defineConfig({ … })`,
     );

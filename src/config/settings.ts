@@ -72,7 +72,7 @@ const readSupervisor = read.object({ queues: queueList, ...workerFields });
 export type SupervisorSettings = ReturnType<typeof readSupervisor>;
 
 const supervisors: read.Reader<Map<string, SupervisorSettings>> = (value, where) => {
-  if (!read.isObject(value))
+  if (!read.isObject(value) || value instanceof Map)
     read.refuse(where, value, "Give an object such as { mail: { queues: ['mail'] } }.");
   return new Map(
     Object.entries(value).map(([name, each]) => [name, readSupervisor(each, `${where}.${name}`)]),

@@ -15,7 +15,7 @@ export type Carry = Readonly<Record<string, CarriedStorage>>;
 const MOST_BYTES = 8 * 1024;
 
 export const carry: Reader<Carry> = (value, where) => {
-  if (!isObject(value) || isStorage(value))
+  if (!isObject(value) || value instanceof Map || isStorage(value))
     refuse(where, value, 'Give each AsyncLocalStorage a name, as in { tenant: tenantStorage }.');
   for (const [name, storage] of Object.entries(value))
     if (!isStorage(storage)) refuse(`${where}.${name}`, storage, 'Give an AsyncLocalStorage.');

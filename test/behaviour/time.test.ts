@@ -336,6 +336,7 @@ describe('services, middleware and events', () => {
       services: () => (events.push('made'), { db: { [Symbol.dispose]: () => events.push('disposed') } }),
       middleware: [
         async ({ job }, next) => void (await next({ services: { user: job.id } })),
+        (_, next) => next({}),
         ({ services }, next) => next({ services: { user: `${services.user}!` } }),
       ],
     });

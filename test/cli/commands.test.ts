@@ -193,6 +193,9 @@ describe('bad input gets one message with the fix', () => {
     [['work'], config('export const config = {};'), /no default export/],
     [['work'], { 'drayq.config.ts': 'export const config = {};' }, /no default export/],
     [['work'], { 'drayq.config.ts': 'const config = {};' }, /no default export/],
+    [['status'], { 'drayq.config.cjs': `const config = { store: 'memory:' };` }, /no default export/],
+    [['work'], config('export default { supervisors: new Map() };'), /supervisors is .*Give an object/],
+    [['work'], config('export default { carry: new Map() };'), /carry is .*Give each/],
     [['work'], { 'drayq.config.ts': 'export default {' }, /drayq.config.ts did not load/],
     [
       ['work'],

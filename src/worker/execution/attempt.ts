@@ -120,7 +120,7 @@ async function throughMiddleware(
     const scope = Context.scoped(context, services, wrap !== undefined);
     if (wrap) {
       return wrap(Context.spreadable(scope), (own) => {
-        const rest = call(index + 1, own ? own.services : services);
+        const rest = call(index + 1, own?.services ?? services);
         rest.catch(() => {});
         return rest;
       });

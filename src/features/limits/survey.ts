@@ -4,7 +4,7 @@ import type { Move, Subject } from '../../lifecycle/move.js';
 import type { Front, Head, Plan } from '../../store/contract.js';
 import { comparePositions, type JobHeader } from '../../store/jobs.js';
 import { groupBy } from '../../support/collections.js';
-import { handlerToken, runningHandlers } from '../control/cancelled-handlers.js';
+import { Leavers, type List } from './leavers.js';
 import { PERMIT_RECORDS, type Permits } from './permits.js';
 import { lacksCredit } from './turns.js';
 import { isRate, type Usage } from './usage.js';
@@ -16,16 +16,14 @@ import {
   leadsLane,
   linesOf,
   hasSinglePermit,
-  staysInOrder,
   turnLine,
   type Waiter,
 } from './waiter.js';
 
 /** A lane of batches is read for no more than about this many jobs in one round, unless one batch is larger. */
 const MOST_BATCHED = 2000;
+/** How far a round reads past light keys. */
 const LONGEST_LINE = 2000;
-
-type List = 'lane' | 'line';
 
 /** The first jobs of a lane or a line. If it `goesOn`, there may be more behind them. */
 export interface Listed {
@@ -67,10 +65,7 @@ export class Survey {
   readonly lanes = new Map<string, Listed>();
   readonly lines = new Map<string, Listed>();
   readonly #scope: Scope;
-  /** The jobs of the moves, as they were before. */
-  readonly #leavers: Waiter[];
-  /** Those of them that are in a lane or line. They are read with it, and do not count. */
-  readonly #leaving: Record<List, Map<string | null, Waiter[]>>;
+  readonly #leavers: Leavers;
 
   static *of(scope: Scope, usage: Usage): Plan<Survey> {
     const survey = new Survey(scope, usage);
@@ -81,12 +76,7 @@ export class Survey {
   private constructor(scope: Scope, usage: Usage) {
     this.usage = usage;
     this.#scope = scope;
-    this.#leavers = scope.moves.map(({ job, meta }) => scope.waiterFor(job, meta));
-    const listed = this.#leavers.filter(({ job }) => job.state !== 'running');
-    this.#leaving = {
-      lane: groupBy(listed, ({ job }) => job.lane),
-      line: groupBy(listed, ({ job }) => job.line),
-    };
+    this.#leavers = new Leavers(scope.moves, ({ job, meta }) => scope.waiterFor(job, meta));
   }
 
   get now(): number {
@@ -97,7 +87,7 @@ export class Survey {
     const { queues, frontSize, windows, checksAllPermits, listsTurns } = this.#scope;
     // Where keys run one job at a time, as is usual, this first call is the only one. What other leavers need waits
     // for the second, so that this one can be answered ahead for a batch that is topped up.
-    const sole = this.#leavers.filter((leaver) => hasSinglePermit(leaver) && !leaver.isOrdered);
+    const sole = this.#leavers.waiters.filter((leaver) => hasSinglePermit(leaver) && !leaver.isOrdered);
     const freedLanes = new Set(sole.filter(leadsLane).map(({ lane }) => lane));
     const freed = [...freedLanes].map((name) => this.#head(name, 0, 'lane'));
     const fronts = queues.map((name) => ({ name, limit: frontSize }));
@@ -111,10 +101,13 @@ export class Survey {
     let known = ([] as Waiter[]).concat(
       ...this.fronts.map(({ limited }) => this.#note(limited)),
       ...this.turnLines.map((jobs) => this.#note(jobs)),
-      this.#leavers,
+      this.#leavers.waiters,
     );
     let seen = yield* this.#readLanes(known, freed);
-    yield* this.#readPermits(seen, this.#freePermits());
+    const table = this.usage.permits;
+    const inDoubt = this.#leavers.freePermits(table);
+    if (checksAllPermits) for (const key of table.byKey.keys()) inDoubt.add(table.of(key));
+    yield* this.#readPermits(seen, inDoubt);
     yield* this.#readPastLightKeys();
     while ((known = this.#needingLanes()).length > 0) {
       seen = yield* this.#readLanes(known, []);
@@ -128,17 +121,18 @@ export class Survey {
     for (const [name, { waiters }] of slots > 0 ? this.lines : []) {
       const light = waiters.find((waiter) => lacksCredit(waiter) && queues.includes(waiter.job.queue));
       const rule = light?.rules.find((each) => isInLine(light, each));
-      if (!rule || this.usage.of(rule).opening(rule, 0, this.now) > this.now) continue;
-      const isShort = (read: Listed): boolean =>
-        read.goesOn && read.waiters.filter((waiter) => !lacksCredit(waiter)).length < waiters.length;
-      for (
-        let limit = 4 * waiters.length;
-        isShort(this.lines.get(name)!) && limit <= LONGEST_LINE;
-        limit *= 4
-      ) {
-        const lines = [{ name, limit }];
-        this.#list(this.lines, lines, (yield { lines }).lines);
-      }
+      if (rule && this.usage.of(rule).opening(rule, 0, this.now) <= this.now)
+        yield* this.#readOn(name, waiters.length);
+    }
+  }
+
+  /** Reads a line until so many of its jobs have the credit to start. */
+  *#readOn(name: string, wanted: number): Plan<void> {
+    for (let limit = 4 * wanted; limit <= LONGEST_LINE; limit *= 4) {
+      const { waiters, goesOn } = this.lines.get(name)!;
+      if (!goesOn || waiters.length - waiters.filter(lacksCredit).length >= wanted) return;
+      const lines = [{ name, limit }];
+      this.#list(this.lines, lines, (yield { lines }).lines);
     }
   }
 
@@ -208,26 +202,8 @@ export class Survey {
     this.#list(this.lines, lines, snapshot.lines);
     for (const permits of room.keys())
       permits.lines = permits.lines.filter(([name]) => this.lines.get(name)!.waiters.length > 0);
-    const gone = yield* this.#notRunning(ids, snapshot.headers);
+    const gone = yield* this.#leavers.notRunning(ids, snapshot.headers);
     for (const { holders } of inDoubt) for (const id of holders.keys()) if (gone.has(id)) holders.delete(id);
-  }
-
-  /** Answers with the keys whose holders have to be checked. */
-  #freePermits(): Set<Permits> {
-    const { moves, checksAllPermits } = this.#scope;
-    const table = this.usage.permits;
-    const inDoubt = new Set(checksAllPermits ? [...table.byKey.keys()].map((key) => table.of(key)) : []);
-    this.#leavers.forEach((leaver, index) => {
-      const { id, worker } = leaver.job;
-      for (const rule of leaver.rules) {
-        if (isRate(rule)) continue;
-        const permits = table.of(rule.key);
-        if (freesPermit(moves[index]!, leaver, rule) && permits.holders.get(id) === worker)
-          permits.holders.delete(id);
-        else inDoubt.add(permits);
-      }
-    });
-    return inDoubt;
   }
 
   /** The room of the keys that may have a line. It adds to those in doubt. */
@@ -244,25 +220,6 @@ export class Survey {
       }
     }
     return room;
-  }
-
-  *#notRunning(ids: readonly string[], headers: readonly (JobHeader | null)[]): Plan<Set<string>> {
-    const { moves } = this.#scope;
-    const tokensOf = (some: Move[]): Set<string> => new Set(some.map(({ job }) => `${job.id} ${job.token}`));
-    const freed = tokensOf(moves.filter((move, index) => freesPermit(move, this.#leavers[index]!)));
-    const ended = new Set(
-      moves.flatMap(({ job, event }) =>
-        event.type === 'handlerEnded' ? `${job.id} ${handlerToken(job)}` : [],
-      ),
-    );
-    const gone = new Set(
-      ids.filter(
-        (id, index) => headers[index]?.state !== 'running' || freed.has(`${id} ${headers[index].token}`),
-      ),
-    );
-    for (const [id, { token }] of yield* runningHandlers([...gone]))
-      if (!ended.has(`${id} ${token}`)) gone.delete(id);
-    return gone;
   }
 
   /** A job of each lane that has to be read. The other lanes are noted as unread. */
@@ -346,7 +303,7 @@ export class Survey {
   }
 
   #head(name: string, room: number, list: List): Head {
-    return { name, limit: room + 1 + (this.#leaving[list].get(name)?.length ?? 0) };
+    return { name, limit: room + 1 + this.#leavers.countIn(list, name) };
   }
 
   #list(lists: Map<string, Listed>, heads: readonly Head[], found: readonly JobHeader[][] = []): void {
@@ -361,12 +318,4 @@ export class Survey {
       return waiter;
     });
   }
-}
-
-/** A cancelled handler keeps its permits until it has ended. An ordered job keeps its key's until it is back in its lane. */
-function freesPermit(move: Move, { lane }: Waiter, rule?: Rule): boolean {
-  const { job, event } = move;
-  if (job.state !== 'running' || event.type === 'cancelled' || event.type === 'handlerEnded') return false;
-  if (event.type === 'givenBack' && event.waitsForHandler) return false;
-  return !staysInOrder(move) || (rule !== undefined && rule.key !== lane);
 }

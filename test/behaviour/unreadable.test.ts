@@ -58,19 +58,3 @@ test.each<[string, (given: Awaited<ReturnType<typeof leftOnce>>) => Promise<unkn
   await workWith(other);
   expect(await queue.find(id)).toMatchObject({ state: 'failed', reason: 'unknown-job' });
 });
-
-test('a job that was unreadable before a pause has 15 minutes from the resume of its queue', async () => {
-  const { queue, id, workWith, pass } = await leftOnce();
-  await queue.pause('default');
-  pass(60);
-  await queue.resume('default');
-  pass(14);
-  await workWith(other);
-  expect(await queue.find(id)).toMatchObject({ state: 'delayed' });
-
-  await queue.pause('mail');
-  for (const name of ['mail', 'default']) await queue.resume(name);
-  pass(1);
-  await workWith(other);
-  expect(await queue.find(id)).toMatchObject({ state: 'failed', reason: 'unknown-job' });
-});

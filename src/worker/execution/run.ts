@@ -25,8 +25,6 @@ export class Run {
   meta: JobMeta;
   /** Missing for a job that this worker's code does not know. */
   readonly route: Route | undefined;
-  /** When its queue was last resumed, if that was lately. */
-  readonly resumedAt: number | undefined;
   /** The schema's output. */
   data: unknown;
   /** On the store's clock. */
@@ -68,11 +66,10 @@ export class Run {
   readonly places: [held: number, running: number] = [-1, -1];
   #controller: AbortController | undefined;
 
-  constructor(job: TakenJob, route: Route | undefined, resumedAt?: number) {
+  constructor(job: TakenJob, route: Route | undefined) {
     this.job = job;
     this.meta = readMeta(job);
     this.route = route;
-    this.resumedAt = resumedAt;
   }
 
   get start(): Start | undefined {

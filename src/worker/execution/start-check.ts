@@ -141,9 +141,7 @@ function leaveForOthers(
   { outage, log }: Runtime,
 ): JobEvent {
   // The worker whose lease has lapsed could probably read the job, or it would have given it back at once.
-  const firstLeft = run.job.abandoned ? now : (run.meta.history?.unreadableSince ?? now);
-  // No worker was offered the job while its queue was paused.
-  const since = Math.max(firstLeft, run.resumedAt ?? 0);
+  const since = run.job.abandoned ? now : (run.meta.history?.unreadableSince ?? now);
   if (now - since >= UNREADABLE_FOR)
     return { type: 'rejected', failure: why, onFailedData: run.onFailedData };
   outage.rarely(`${problem} ${run.job.name}`, () =>

@@ -14,7 +14,6 @@ export class ControlView {
   open: readonly string[];
   onlyIf: Take['onlyIf'];
   cancelsUntil = 0;
-  resumedAt = new Map<string, number>();
   readonly #runtime: Runtime;
   readonly #queues: readonly string[];
   #seenAt = 0;
@@ -46,9 +45,8 @@ export class ControlView {
     // From the answer, or the looks at a slow store would leave no time for writes.
     this.#seenAt = performance.now();
     if (value === this.onlyIf?.value) return false;
-    const { paused, resumed, cancelsUntil = 0 } = parseControl(value);
+    const { paused, cancelsUntil = 0 } = parseControl(value);
     this.cancelsUntil = cancelsUntil;
-    this.resumedAt = new Map(resumed);
     this.open = this.#queues.filter((queue) => !paused.includes(queue));
     this.onlyIf = { ...CONTROL_RECORD, value };
     return true;

@@ -248,8 +248,7 @@ export class Worker {
       : 0;
     this.#lookAt = Math.min(this.#lookAt, idleFor > 0 ? performance.now() + idleFor : 0);
 
-    const { resumedAt } = this.#control;
-    const runs = jobs.map((job) => new Run(job, this.#routes(job.queue, job.name), resumedAt.get(job.queue)));
+    const runs = jobs.map((job) => new Run(job, this.#routes(job.queue, job.name)));
     this.#leases.hold(runs, sentAt);
     this.taken += runs.length;
     if (this.isStopping) this.slots.giveBack(runs);

@@ -51,6 +51,8 @@ export interface Move extends Subject {
   wasCancelled?: boolean;
   /** It was sent and no answer came, so it may have applied. */
   isInDoubt?: boolean;
+  /** After this time of `performance.now()` another worker may have ended the job, so that it is gone shows nothing. */
+  heldUntil?: number;
 }
 
 export function endsJob({ set, ending }: Transition): boolean {

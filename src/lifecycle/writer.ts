@@ -165,8 +165,9 @@ export class Writer {
       const { set } = move.transition;
       const [witness] = witnesses[index]!.filter(({ trace }) => trace.isShownBy(records.shift()!));
       if (!witness?.hasApplied && (current?.token === move.job.token || set === undefined)) continue;
+      const looksDeleted = !current && performance.now() <= (move.heldUntil ?? Infinity);
       const looksApplied =
-        move.isInDoubt && (set ? set.meta && current?.meta === writeMeta(set.meta) : !current);
+        move.isInDoubt && (set ? set.meta && current?.meta === writeMeta(set.meta) : looksDeleted);
       if (witness?.hasApplied ?? looksApplied) move.status = 'applied';
       else Object.assign(move, { status: 'stale', current });
     }

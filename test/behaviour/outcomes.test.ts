@@ -91,23 +91,30 @@ describe.each(storeKinds)('outcomes on %s', (kind) => {
     ]);
   });
 
-  test('a worker that is cut off for longer than its lease does not announce what another has completed', async () => {
-    let [isCutOff, runs, completions] = [false, 0, 0];
-    const job = defineJob({ name: 'job', handle: () => void (isCutOff ||= ++runs === 1) });
-    const config = { jobs: [job], events: { completed: () => completions++ }, sleep: '20ms' as const };
-    const { queue, another, store, work, logs } = await openQueue(kind, config);
-    const line = lineTo(store, (method) => isCutOff && (method === 'exchange' || method === 'renew'));
-    await queue.push(job);
-    const draining = another({ store: line, retryAfter: '200ms' }).work({ stopWhenEmpty: true });
-    await expect.poll(() => isCutOff).toBe(true);
-    work();
-    await expect.poll(() => completions).toBe(1);
+  test.each([0, 1])(
+    'a worker that is cut off past its lease, and loses %i more writes, does not announce what another has completed',
+    async (more) => {
+      let [isCutOff, runs, completions] = [false, 0, 0];
+      const job = defineJob({ name: 'job', handle: () => void (isCutOff ||= ++runs === 1) });
+      const config = { jobs: [job], events: { completed: () => completions++ }, sleep: '20ms' as const };
+      const { queue, another, store, work, logs } = await openQueue(kind, config);
+      const line = lineTo(store, (method) =>
+        isCutOff
+          ? method === 'exchange' || method === 'renew'
+          : method === 'exchange' && runs > 0 && more-- > 0,
+      );
+      await queue.push(job);
+      const draining = another({ store: line, retryAfter: '200ms' }).work({ stopWhenEmpty: true });
+      await expect.poll(() => isCutOff).toBe(true);
+      work();
+      await expect.poll(() => completions).toBe(1);
 
-    isCutOff = false;
-    await draining;
-    expect(completions).toBe(1);
-    expect(logs.map(({ message }) => message)).toContainEqual(expect.stringMatching(/is ignored/));
-  });
+      isCutOff = false;
+      await draining;
+      expect(completions).toBe(1);
+      expect(logs.map(({ message }) => message)).toContainEqual(expect.stringMatching(/is ignored/));
+    },
+  );
 
   test('none fires for a job that was cancelled under its handler', async () => {
     const { open, opened } = latch();

@@ -45,6 +45,8 @@ export class Run {
   writes: Promise<void> | undefined;
   /** After `completeWithin`: the job's token before that transaction commits, and after. */
   completionTokens: readonly [string, string] | undefined;
+  /** Its lease does not lapse before this time of `performance.now()`. */
+  heldUntil = 0;
   /** Another worker or a cancel has taken it away. */
   isLost = false;
   onLost: (() => void) | undefined;

@@ -22,8 +22,6 @@ export class Leases {
   #renewedAt = 0;
   /** Checks count from here, or those of a slow store would leave no time for writes. */
   #answeredAt = 0;
-  /** No lease of the worker's lapses before this. */
-  #heldUntil = 0;
   /** On the store's clock. Undefined once a renewal has begun after that time. */
   #checksOftenUntil: number | undefined;
   /** How many of the next renewals have to ask the store for all the jobs that are in this worker's name. */
@@ -39,13 +37,15 @@ export class Leases {
   /** `takenAt` is from before the take was sent. */
   hold(runs: readonly Run[], takenAt: number): void {
     if (runs.length === 0) return;
-    if (this.#held.runs.length === 0) this.#heldUntil = takenAt + this.#lease;
     if (this.#held.runs.length === 0 && this.#doubts === 0) this.#renewedAt = takenAt;
     // This worker may take a job that it has lost and still runs. Such a job was abandoned, or has a history.
     const again = runs.filter(({ job, meta }) => job.abandoned || meta.history);
     const ids = again.length > 0 && new Set(again.map(({ job }) => job.id));
     if (ids) for (const held of this.#held.runs) if (ids.has(held.job.id)) held.lose();
-    for (const run of runs) this.#held.add(run);
+    for (const run of runs) {
+      run.heldUntil = takenAt + this.#lease;
+      this.#held.add(run);
+    }
   }
 
   release(run: Run): void {
@@ -87,10 +87,7 @@ export class Leases {
     const tokens = new Map(held.map(({ id, token }) => [id, token]));
     const hasChanged = (run: Run): boolean => !run.tokens.includes(tokens.get(run.job.id)!);
     const changed = runs.filter(hasChanged);
-    // A job that is gone is taken for the work of a lost write, unless another worker may have finished it.
-    if (performance.now() > this.#heldUntil)
-      for (const { move } of changed) if (move?.transition.set === null) move.isInDoubt = false;
-    this.#heldUntil = sentAt + this.#lease;
+    for (const run of runs) if (!hasChanged(run)) run.heldUntil = sentAt + this.#lease;
     const marked = await this.#markedAmong(changed.filter(({ job }) => tokens.has(job.id)));
     // Asked again, because a run may have adopted its new token during that read.
     for (const run of changed) if (!marked.has(run.job.id) && hasChanged(run)) run.lose();

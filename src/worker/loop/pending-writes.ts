@@ -77,6 +77,7 @@ export class PendingWrites {
   settle(run: Run): void {
     const { move, moveWritten } = run;
     const { status, event, error, isInDoubt } = move!;
+    if (isInDoubt) move!.heldUntil = run.heldUntil;
     // Progress is not worth keeping a handler waiting through an outage.
     if (status === 'unwritten' && !(isInDoubt && event.type === 'progressReported'))
       return this.#pause(run, isInDoubt ? 0 : pauseAfterRefusals(++run.refusals));

@@ -37,7 +37,7 @@ const HINTS: [cause: RegExp, hint: string][] = [
 /** The driver's error is not kept as the cause, since it carries the command with its job data. */
 export function explain(error: unknown, description: string, keyBase: string): DrayqError {
   if (error instanceof DrayqError) return error;
-  const message = messageOf(error).replace(/\.?((,? with args beginning| script: \w{40}).*)?$/s, '');
+  const message = messageOf(error).replace(/\.?((,? with args beginning| script: (\w{40}|on @)).*)?$/s, '');
   if (/\bOOM\b/.test(message)) {
     const fix = 'Raise maxmemory, or let workers catch up.';
     return new StoreFullError(`Redis at ${description} is full, so nothing was stored. ${fix}`);

@@ -29,6 +29,8 @@ const UNCONFIRMED = failure(
 const FAILURES_KEPT = 5;
 export const CANCELLED_KEPT_FOR = 7 * 86_400_000;
 const WAITS_LISTED = 100;
+/** Clears what a job's history notes on the way to a start. */
+const START_SETTLED = { lostTry: undefined, unreadableSince: undefined, isSetAside: undefined };
 
 /** From this try on, a job whose worker always dies waits out its backoff, or its queue might never move. */
 const POISON_AT_TRY = 10;
@@ -376,18 +378,13 @@ function dueIn(delay: number, clock: Clock, exactly: number | null = null): Patc
 function afterTry({ job, meta }: Subject, set: Patch, steps = meta.steps && {}): Transition {
   const firstDueAt = meta.history?.firstDueAt ?? (set.dueAt === undefined ? undefined : job.dueAt);
   const unique = meta.unique && { ...meta.unique, hasStarted: true as const };
-  const history = { firstDueAt, lostTry: undefined, unreadableSince: undefined, isSetAside: undefined };
+  const history = { firstDueAt, ...START_SETTLED };
   return { set: { ...set, expiresAt: null, meta: withHistory({ ...meta, unique, steps }, history) } };
 }
 
 /** What all ends have in common. A debounced job keeps a loose hold on its key: losing it shows that newer data has come. */
 function ended(meta: JobMeta): Patch {
-  const history = {
-    firstStart: undefined,
-    lostTry: undefined,
-    unreadableSince: undefined,
-    isSetAside: undefined,
-  };
+  const history = { firstStart: undefined, ...START_SETTLED };
   const key: Patch = meta.unique?.kind === 'debounce' ? { keyHold: 'loose' } : { key: null };
   return {
     ...key,

@@ -1,5 +1,5 @@
 import type { Pauses } from '../job/retry.js';
-import type { JobSpec } from '../job/spec.js';
+import { queueFor, type JobSpec } from '../job/spec.js';
 import { DrayqError } from '../support/errors.js';
 import { show, suggest } from '../support/text.js';
 import { WORKER_DEFAULTS, type Settings, type SupervisorSettings, type WorkerSettings } from './settings.js';
@@ -63,7 +63,7 @@ export function unservedQueues(
   const named = [
     ...(settings.supervisors.size > 0 ? selectGroups(settings, {}).flatMap((group) => group.queues) : []),
     ...[...jobs].map((job) => job.queue ?? settings.queue),
-    ...settings.schedule.map(({ job, queue }) => queue ?? job['~spec'].queue ?? settings.queue),
+    ...settings.schedule.map(({ job, queue }) => queueFor(job['~spec'], queue, settings)),
   ];
   return [...new Set(named)].filter((queue) => !groups.some((group) => group.queues.includes(queue)));
 }

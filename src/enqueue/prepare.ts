@@ -12,6 +12,7 @@ import {
   keyOf,
   ORDERED_PRIORITY,
   priority,
+  queueFor,
   type Conceal,
   type JobSpec,
 } from '../job/spec.js';
@@ -90,7 +91,7 @@ function builderFor(
   batchSize?: number,
 ): (data: CheckedData, index: number) => NewJob {
   const { name, debounce } = spec;
-  const queue = push.queue ?? spec.queue ?? settings.queue;
+  const queue = queueFor(spec, push.queue, settings);
   const options = push.options === undefined ? undefined : readOptions(push.options, `${name}: options`);
   const priority = options?.priority ?? spec.priority ?? 0;
   settings.checkSupport(spec, priority);

@@ -85,6 +85,11 @@ function findConflict(spec: JobSpec): string | undefined {
   return findOrderConflict(spec) ?? findBatchConflict(spec);
 }
 
+/** Where a job goes. `given` is the queue that its push or schedule entry names. */
+export function queueFor(job: JobSpec, given: string | undefined, settings: { queue: string }): string {
+  return given ?? job.queue ?? settings.queue;
+}
+
 export function isOrdered({ concurrency }: JobSpec): boolean {
   return concurrency?.some(({ ordered }) => ordered) ?? false;
 }

@@ -6,6 +6,7 @@ import { parseDataOrKeep } from '../../job/data.js';
 import { configId, isConfigId, type ScheduleEntry } from '../../job/schedule/entry.js';
 import type { ScheduleInfo } from '../../job/schedule/schedules.js';
 import { describeTiming, ticksOf } from '../../job/schedule/timing.js';
+import { queueFor } from '../../job/spec.js';
 import { runPlan } from '../../lifecycle/plans.js';
 import { NEVER } from '../../store/jobs.js';
 import { chunks } from '../../support/async.js';
@@ -79,9 +80,7 @@ export async function describeSchedules(
       const definition = entry ? definitionOf(entry.timer) : await define(backend, configId(own!), own!);
       // A deploy may have given the job another queue since the entry was set.
       const today = sourceOf(definition.id) === 'set' ? jobs.get(definition.job.name)?.['~spec'] : undefined;
-      const queue = today
-        ? (definition.queue ?? today.queue ?? backend.settings.queue)
-        : definition.job.queue;
+      const queue = today ? queueFor(today, definition.queue, backend.settings) : definition.job.queue;
       described.push({
         ...infoOf(
           { ...definition, job: { ...redact(definition.job), queue } },

@@ -16,6 +16,17 @@ const followed = libraries.filter(({ needs }) => needs !== 'outbox');
 const on = (kind: string, ...names: string[]) =>
   followed.filter((library) => library.kind === kind && (names.length === 0 || names.includes(library.name)));
 
+function orderedJob() {
+  const ran: number[] = [];
+  const job = defineJob({
+    name: 'ordered',
+    data: unchecked<number>(),
+    concurrency: { max: 1, ordered: true },
+    handle: (n) => void ran.push(n),
+  });
+  return { job, ran };
+}
+
 /** A transaction whose end the test announces. */
 function byHand() {
   const listeners = { commit: [] as (() => unknown)[], rollback: [] as (() => unknown)[] };
@@ -76,13 +87,7 @@ describe.each(followed)('$name on $kind', (library) => {
   );
 
   test.skipIf(library.needs)('a plain push right after the commit keeps the order of its key', async () => {
-    const ran: number[] = [];
-    const job = defineJob({
-      name: 'ordered',
-      data: unchecked<number>(),
-      concurrency: { max: 1, ordered: true },
-      handle: (n) => void ran.push(n),
-    });
+    const { job, ran } = orderedJob();
     const { queue, session } = await application(library, 'elsewhere', { jobs: [job] });
     await session.transaction((tx) => queue.within(tx).push(job, 1));
     await queue.push(job, 2);
@@ -379,13 +384,7 @@ describe.runIf(storeKinds.includes('postgres'))('pg', () => {
   });
 
   test('a commit whose outcome is slow to come is not passed by the next', async () => {
-    const ran: number[] = [];
-    const job = defineJob({
-      name: 'ordered',
-      data: unchecked<number>(),
-      concurrency: { max: 1, ordered: true },
-      handle: (n) => void ran.push(n),
-    });
+    const { job, ran } = orderedJob();
     const [{ client: first }, { client: second }] = [await inTransaction(), await inTransaction()];
     const queue = noteQueue({ store: new MemoryStore(), jobs: [job] });
     await queue.within(first).push(job, 1);
